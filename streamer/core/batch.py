@@ -1,0 +1,148 @@
+"""The unit that moves through the graph: consecutive moments of one stream."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.core.findings import NO_FINDINGS, Findings
+from streamer.core.packet import Array, Origin, Packet, Tensors
+from streamer.core.quantization import Quantization
+
+Indices = NDArray[np.intp]
+NO_ROWS: Indices = np.empty(0, np.intp)
+
+
+class Ending(Enum):
+    """How a stretch of a stream ended. The engine acts on it; stages never see one."""
+
+    FINISHED = "finished"  # stages flush
+    BROKEN = "broken"  # stages discard what they hold
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Batch:
+    """Moments, one record each, with everything known about them. Stages add to it."""
+
+    origin: Origin
+    #: Each moment's media time, and what was found at it.
+    t: NDArray[np.float64]
+    findings: tuple[Findings, ...]
+    #: The source's items that are new since the last batch, and the position of the first.
+    data: Array
+    start: int = 0
+    #: Where each moment's share of `data` ends. None where each moment is one item.
+    ends: Indices | None = None
+    #: Tensors have a leading row axis, and `rows` names each row's moment. No rows is legal.
+    rows: Indices = field(default_factory=lambda: NO_ROWS)
+    tensors: Tensors = field(default_factory=dict)
+    quantization: Mapping[str, Quantization] = field(default_factory=dict)
+    features: Tensors = field(default_factory=dict)
+    #: A batch with either of these goes around the stages.
+    error: str | None = None
+    ending: Ending | None = None
+
+    @classmethod
+    def bare(cls, origin: Origin, t: Sequence[float] = (), **members: Any) -> Self:
+        """Moments with no data: an error, a closing event, or (with no moments) an ending."""
+        members.setdefault("findings", (NO_FINDINGS,) * len(t))
+        ends = np.zeros(len(t), np.intp)
+        return cls(origin=origin, t=np.array(t, np.float64), data=np.empty(0), ends=ends, **members)
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def replace(self, **changes: Any) -> Self:
+        if strange := changes.keys() - self.__dataclass_fields__.keys():
+            raise TypeError(f"a Batch has no {', '.join(strange)}")
+        copy = object.__new__(type(self))  # several times quicker than dataclasses.replace
+        copy.__dict__.update(self.__dict__, **changes)
+        copy.__dict__.pop("packets", None)
+        return copy
+
+    def with_tensors(self, tensors: Tensors, **changes: Any) -> Self:
+        """Puts these tensors in place of the last. They are shared from here on, so read-only."""
+        for array in tensors.values():
+            array.flags.writeable = False
+        return self.replace(tensors=tensors, **{"quantization": {}} | changes)
+
+    def with_findings(self, member: str, by_moment: Iterable[tuple[int, Any]]) -> Self:
+        """Sets one member of the findings of some moments."""
+        findings = list(self.findings)
+        for moment, value in by_moment:
+            findings[moment] = findings[moment]._replace(**{member: value})
+        return self.replace(findings=tuple(findings))
+
+    def real(self, name: str) -> Array:
+        """A tensor's real values, whether or not it is quantized."""
+        quantization = self.quantization.get(name)
+        return quantization.dequantize(self.tensors[name]) if quantization else self.tensors[name]
+
+    @cached_property
+    def packets(self) -> list[Packet]:
+        """Each moment on its own, as views of this batch."""
+        row_of = {moment: row for row, moment in enumerate(self.rows.tolist())}
+        single = self.ends is None
+        bounds = range(len(self) + 1) if self.ends is None else [0, *self.ends.tolist()]
+        packets = []
+        for i, (t, findings) in enumerate(zip(self.t.tolist(), self.findings, strict=True)):
+            data = self.data[i, ...] if single else self.data[bounds[i] : bounds[i + 1]]
+            tensors, features = {}, {}
+            if (row := row_of.get(i)) is not None:
+                tensors = {k: data if v is self.data else v[row] for k, v in self.tensors.items()}
+                features = {name: array[row] for name, array in self.features.items()}
+            quantization, start = self.quantization, self.start + bounds[i]
+            packets.append(
+                Packet(
+                    t, data, tensors, quantization, features, findings, self.origin, start, single
+                )
+            )
+        return packets
+
+    @classmethod
+    def of(cls, packets: Iterable[Packet]) -> Iterator[Self]:
+        """Joins packets into as few batches as will hold them."""
+        run: list[Packet] = []
+        for packet in packets:
+            if run and not _follows(run[-1], packet):
+                yield cls._joined(run)
+                run = []
+            run.append(packet)
+        if run:
+            yield cls._joined(run)
+
+    @classmethod
+    def _joined(cls, packets: list[Packet]) -> Self:
+        first, parts = packets[0], [packet.data for packet in packets]
+        data = np.stack(parts) if first.single else np.concatenate(parts)
+        data.flags.writeable = False
+        batch = cls(
+            origin=first.origin,
+            t=np.array([packet.t for packet in packets]),
+            findings=tuple(packet.findings for packet in packets),
+            data=data,
+            start=first.start,
+            ends=None if first.single else np.cumsum([len(part) for part in parts]),
+            rows=np.arange(len(packets)) if first.tensors else NO_ROWS,
+            features={k: np.stack([p.features[k] for p in packets]) for k in first.features},
+        )
+        tensors = {
+            name: data if array is first.data else np.stack([p.tensors[name] for p in packets])
+            for name, array in first.tensors.items()
+        }
+        return batch.with_tensors(tensors, quantization=first.quantization)
+
+
+def _follows(last: Packet, packet: Packet) -> bool:
+    size = 1 if last.single else len(last.data)
+    return packet.start == last.start + size and _form(packet) == _form(last)
+
+
+def _form(packet: Packet) -> object:
+    tensors = [(k, v.shape, v.dtype, v is packet.data) for k, v in packet.tensors.items()]
+    item = packet.data.shape if packet.single else packet.data.shape[1:]
+    return packet.origin, packet.single, item, tensors, list(packet.features)

@@ -1,0 +1,83 @@
+"""A model as a pipeline uses it: its file, its device, and how a stream's tensors reach it."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Protocol
+
+import numpy as np
+
+from streamer.core.backend import ModelFile, ModelInfo
+from streamer.core.packet import Array, Tensors
+from streamer.core.quantization import Quantization, saturate
+from streamer.core.spec import Shape, TensorSpec, squeezed
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    device: str
+    file: ModelFile
+    info: ModelInfo
+    #: The outputs that the flow sees, in order, each with the shape of one row.
+    outputs: tuple[TensorSpec, ...]
+    labels: tuple[str, ...] = ()
+    rate_hz: float | None = None
+    constants: Tensors = field(default_factory=dict)
+    #: Each output that is fed back, and the input that takes it.
+    state: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        """The inputs that take the stream."""
+        taken = {*self.constants, *self.state.values()}
+        return tuple(tensor for tensor in self.info.inputs if tensor.name not in taken)
+
+    @cached_property
+    def feedback(self) -> list[tuple[TensorSpec, TensorSpec]]:
+        """`state`, as pairs of output and input."""
+        outputs = {tensor.name: tensor for tensor in self.info.outputs}
+        inputs = {tensor.name: tensor for tensor in self.info.inputs}
+        return [(outputs[given], inputs[taken]) for given, taken in self.state.items()]
+
+    @property
+    def streaming(self) -> bool:
+        """Whether it must see each part of a stream once, and in order."""
+        return self.info.keeps_state or bool(self.state)
+
+    def zeros(self, rows: int) -> Tensors:
+        return {t.name: np.zeros((rows, *t.shape), t.dtype) for t in self.inputs}
+
+    def initial_state(self) -> Tensors:
+        return {t.name: adapt(np.zeros((1, *t.shape), np.float32), t)[0] for _, t in self.feedback}
+
+
+class Session(Protocol):
+    """One stream's use of one model, from the start of an epoch to its end."""
+
+    def submit(self, inputs: Tensors) -> Future[Tensors]:
+        """Runs each row of the adapted inputs, and gives the rows of each output."""
+
+    def close(self) -> None:
+        """Frees the stream's state, once what was submitted is done."""
+
+
+def fits(given: Shape, wanted: Shape) -> bool:
+    """Whether only axes of size one, or flattening, separate two shapes."""
+    given, wanted = squeezed(given), squeezed(wanted)
+    return given == wanted or (prod(given) == prod(wanted) and min(len(given), len(wanted)) == 1)
+
+
+def adapt(rows: Array, wanted: TensorSpec, quantization: Quantization | None = None) -> Array:
+    """Turns rows into what an input takes. Plain integers of its own type go straight in."""
+    if quantization and (quantization, rows.dtype.name) != (wanted.quantization, wanted.dtype):
+        rows = quantization.dequantize(rows)
+    rows = rows.reshape(len(rows), *wanted.shape)
+    if rows.dtype != wanted.dtype:
+        if wanted.quantization:
+            rows = wanted.quantization.quantize(rows, wanted.dtype)
+        elif np.dtype(wanted.dtype).kind in "iu":
+            rows = saturate(np.rint(rows), wanted.dtype).reshape(rows.shape)
+    return np.ascontiguousarray(rows, wanted.dtype)

@@ -1,0 +1,132 @@
+"""The record that sinks and Python callers receive."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from streamer.core.batch import Batch
+from streamer.core.errors import SpecError, unknown
+from streamer.core.findings import NOTHING, Class, Event
+from streamer.core.packet import Array, Tensors
+
+#: Each member of a record, in order, with its own members. None: any name may follow.
+MEMBERS: dict[str, tuple[str, ...] | None] = {
+    "flow": (),
+    "stream": (),
+    "file": (),
+    "epoch": (),
+    "t": (),
+    "time": (),
+    "classes": Class._fields,
+    "event": ("id", "kind", "label", "score"),
+    "values": None,
+    "text": (),
+    "error": (),
+    "tensors": None,
+    "features": None,
+    "data": (),
+}
+#: Members that a record has only when `fields` names them.
+BULKY = ("tensors", "features", "data")
+
+
+class Result(NamedTuple):
+    """One window, frame or event. Members that do not apply are None or empty."""
+
+    flow: str
+    stream: str
+    file: str | None
+    epoch: int | None
+    t: float
+    time: datetime | None
+    classes: tuple[Class, ...] | None = None
+    event: Event | None = None
+    values: Mapping[str, Any] = NOTHING
+    text: str | None = None
+    error: str | None = None
+    tensors: Tensors | None = None
+    features: Tensors | None = None
+    data: Array | None = None
+
+    def to_dict(self, fields: Sequence[str] | None = None) -> dict[str, Any]:
+        """The record as plain data, whole or cut down to some dotted paths. An error stays."""
+        members: Iterator[tuple[str, Any]] = zip(self._fields, self, strict=True)
+        record = {name: value for name, value in members if value is not None}
+        if self.time:
+            record["time"] = self.time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        if self.classes is not None:
+            record["classes"] = [found._asdict() for found in self.classes]
+        if self.event:
+            record["event"] = {name: getattr(self.event, name) for name in MEMBERS["event"] or ()}
+        if not self.values:
+            del record["values"]
+        for member in ("tensors", "features"):
+            if member in record:
+                record[member] = {name: array.tolist() for name, array in record[member].items()}
+        if fields is None:
+            return record
+        return _project(record, [*fields, "file", "error"] if self.error else fields)
+
+
+def results_of(
+    batch: Batch, flow: str, *, events_only: bool, bulky: Collection[str] = ()
+) -> Iterator[Result]:
+    """A batch's records as `flow` reports them: one for each of its own events, or each moment."""
+    origin, error = batch.origin, batch.error
+    for moment, found in enumerate(batch.findings):
+        events = [event for event in found.events if event.flow == flow] if found.events else ()
+        if events_only and not events and not error:
+            continue
+        t, epoch, time = float(batch.t[moment]), None, None
+        if origin.zero_time is not None:
+            epoch, time = origin.epoch, datetime.fromtimestamp(origin.zero_time + t, UTC)
+        head = (flow, origin.stream, origin.file, epoch, round(t, 6), time, found.classes)
+        extras = {name: getattr(batch.packets[moment], name) for name in bulky if not error}
+        for event in events or (None,):
+            yield Result(*head, event, found.values, found.text, error, **extras)
+
+
+def full_path(path: str) -> str:
+    return "event.label" if path == "label" else path
+
+
+def check_path(path: str, members: Collection[str]) -> None:
+    """Refuses a dotted path that no record with these members can have."""
+    member, _, rest = full_path(path).partition(".")
+    if member not in MEMBERS:
+        raise SpecError(unknown("name", member, [name for name in MEMBERS if name in members]))
+    if member not in members:
+        needs = _NEEDS.get(member, "a stage that gives it")
+        raise SpecError(f'these records never have "{path}", which needs {needs}.')
+    inner = MEMBERS[member]
+    if rest and inner is not None and rest not in inner:
+        raise SpecError(unknown("name", path, [f"{member}.{name}" for name in inner] or [member]))
+
+
+_NEEDS = {
+    "file": "a file source",
+    "epoch": "a live source",
+    "time": "a live source",
+    "classes": "a classify stage",
+    "event": "a trigger stage in the flow",
+    "features": "an infer stage",
+}
+
+
+def _project(record: Mapping[str, Any], paths: Sequence[str]) -> dict[str, Any]:
+    wanted: dict[str, list[str]] = {}
+    for path in paths:
+        # A tensor's name may hold dots, so a path is split only once.
+        member, _, rest = full_path(path).partition(".")
+        wanted.setdefault(member, []).append(rest)
+
+    def cut(value: Any, names: list[str]) -> Any:
+        if "" in names:
+            return value
+        if isinstance(value, list):
+            return [cut(item, names) for item in value]
+        return {name: value[name] for name in names if name in value}
+
+    return {
+        member: cut(record[member], rest) for member, rest in wanted.items() if member in record
+    }

@@ -1,0 +1,33 @@
+"""Keeps values from the environment, and credentials in URLs, out of every message."""
+
+import logging
+import re
+from urllib.parse import quote
+
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
+_stand_ins: dict[str, str] = {}
+
+
+def conceal(secret: str, stand_in: str) -> None:
+    """Makes `redact` show `stand_in` for `secret`, whether raw, escaped or percent-encoded."""
+    if secret.strip():
+        forms = (secret, repr(secret)[1:-1], quote(secret), quote(secret, safe=""))
+        _stand_ins.update(dict.fromkeys(forms, stand_in))
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_stand_ins, key=len, reverse=True):
+        # A short value is also part of many ordinary words.
+        pattern = re.escape(secret) if len(secret) > 5 else rf"(?<![\w$]){re.escape(secret)}(?!\w)"
+        text = _stand_ins[secret].join(re.split(pattern, text))
+    return _URL_QUERY.sub(r"\1***", _URL_CREDENTIALS.sub("***@", text))
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage()), None
+    return True
+
+
+log = logging.getLogger("streamer")
+log.addFilter(_redact_record)

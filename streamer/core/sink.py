@@ -1,0 +1,46 @@
+"""The contract for sinks.
+
+A custom sink needs no base class: it is a function of one result, or any class with `write` and,
+if it likes, the other methods below. They may be `async`; if not, they get a thread of their own.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamer.core.result import Result
+
+
+@dataclass(frozen=True)
+class SinkContext:
+    """What a sink will be sent."""
+
+    name: str
+    #: The members that its records can have.
+    members: frozenset[str]
+    fields: Sequence[str] | None
+    #: The flows and streams that it reads, whether any is live, and how many files they read.
+    flows: frozenset[str]
+    streams: frozenset[str]
+    live: bool
+    files: int
+    #: Reserves a file for this sink, or raises if it is an input or another's output.
+    claim: Callable[[Path], None]
+
+
+class Sink(ABC):
+    def bind(self, context: SinkContext) -> None:  # noqa: B027
+        """Raises `SpecError` if the sink cannot write these records. This opens nothing."""
+
+    def open(self) -> None:  # noqa: B027
+        """Called before any source is read."""
+
+    @abstractmethod
+    def write(self, result: Result) -> None: ...
+
+    def flush(self) -> None:  # noqa: B027
+        """Called after each burst of records, and once more at the end unless the run failed."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called however the run ends, if `open` succeeded."""

@@ -1,0 +1,68 @@
+"""The contract for sources."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from streamer.core.packet import Array, Tensors
+from streamer.core.spec import Spec
+
+
+class Lost(NamedTuple):
+    """Stands for items that the source knows it missed."""
+
+    items: int
+
+
+#: Items along a leading axis; several such arrays by name; or a hole.
+Block = Array | Tensors | Lost
+Blocks = Generator[Block, None, None]
+
+
+@dataclass
+class Reading:
+    """One file, or one connection of a live source."""
+
+    #: How many items the flows would like in each block.
+    block_size: int
+    file: Path | None = None
+    #: How many earlier connections gave data.
+    reconnects: int = 0
+    #: The share of the file read so far, for the source to keep up to date.
+    progress: float = 0.0
+    stopping: threading.Event = field(default_factory=threading.Event)
+    #: A source that can block sets this to what frees it. It is called from another thread.
+    interrupt: Callable[[], object] | None = None
+
+
+class Source(ABC):
+    """Produces one stream. The engine owns its thread, times, epochs, retries and queues."""
+
+    #: True for a source that reads nothing, as a program feeds it through `run.push`.
+    pushed: ClassVar[bool] = False
+    loop: bool = False
+    realtime: bool = False
+
+    @property
+    def live(self) -> bool:
+        """Whether data keeps coming when nobody takes it."""
+        return self.realtime
+
+    @abstractmethod
+    def describe(self) -> Spec:
+        """What `read` will give. This opens no device."""
+
+    def files(self) -> Sequence[Path]:
+        """The files to read, in order. A source with none is read by connection."""
+        return ()
+
+    @abstractmethod
+    def read(self, reading: Reading) -> Blocks | AsyncGenerator[Block, None]:
+        """Yields one file or connection. A generator may block; an async one runs on the loop.
+
+        For a file, any error is reported and the next file is read. For a live source,
+        `SourceLost` or simply ending means reconnect, and any other error stops the run.
+        """

@@ -1,0 +1,116 @@
+"""What an edge of the graph carries, known before any data moves."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from streamer.core.errors import SpecError, unknown
+from streamer.core.quantization import Quantization
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """One tensor. On an edge, `shape` is that of one row. A size of -1 is not fixed."""
+
+    name: str
+    shape: Shape
+    dtype: str = "float32"
+    quantization: Quantization | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
+        object.__setattr__(self, "dtype", np.dtype(self.dtype).name)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.dtype} {list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    """A source's own data: evenly spaced items, each a sample of sound or an array."""
+
+    kind: Literal["sound", "arrays"]
+    rate_hz: float
+    shape: Shape = ()
+    dtype: str = "float32"
+
+    def __str__(self) -> str:
+        what = "mono sound" if self.kind == "sound" else f"{self.dtype} {list(self.shape)}"
+        return f"{what} at {self.rate_hz:g} Hz"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What the packets on one edge hold."""
+
+    data: DataSpec
+    tensors: tuple[TensorSpec, ...] = ()
+    labels: tuple[str, ...] = ()
+    #: The optional members that records from here can have, such as "classes" and "event".
+    members: frozenset[str] = frozenset()
+    #: False after code that did not say what it gives. Checks then wait for the data.
+    exact: bool = True
+    #: For windows: the time from one to the next, and how much of the stream each one stands for.
+    hop_s: float | None = None
+    span_s: float | None = None
+    #: For messages: what made the tensors, and how it could make another shape.
+    made_by: str = field(default="the source", compare=False)
+    advise: Callable[[Shape], str] | None = field(default=None, compare=False)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def with_tensors(self, *tensors: TensorSpec, **changes: Any) -> Self:
+        """The spec after a stage that puts these tensors in place of the last."""
+        fresh = {"tensors": tensors, "labels": (), "exact": True, "advise": None}
+        return self.replace(**fresh | changes)
+
+    def adding(self, *members: str) -> Self:
+        return self.replace(members=self.members.union(members))
+
+    def tensor(self, name: str | None = None) -> TensorSpec:
+        """The named tensor, or the only one."""
+        by_name = {tensor.name: tensor for tensor in self.tensors}
+        return by_name[pick_tensor(by_name, name, self.made_by)]
+
+    def __str__(self) -> str:
+        text = ", ".join(map(str, self.tensors)) or str(self.data)
+        if self.hop_s:
+            text += f" every {self.hop_s:g} s"
+        if added := sorted(self.members & {"classes", "event", "text", "values"}):
+            text += f" + {', '.join(added)}"
+        return text if self.exact else f"{text} (custom code may change this)"
+
+
+def pick_tensor(names: Iterable[str], wanted: str | None, made_by: str = "the stage before") -> str:
+    """The name of the tensor that a stage's `tensor` option means."""
+    choices = list(names)
+    if wanted is not None:
+        if wanted not in choices:
+            raise SpecError(unknown("tensor", wanted, choices))
+        return wanted
+    if not choices:
+        raise SpecError(
+            f"this needs a tensor, but {made_by} gives none. "
+            "Put a stage that makes one before it, such as window, mfcc or infer."
+        )
+    if len(choices) > 1:
+        raise SpecError(
+            f"{made_by} gives {len(choices)} tensors ({', '.join(choices)}). "
+            f'Pick one, as in tensor = "{choices[0]}".'
+        )
+    return choices[0]
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def dimensions(shape: Shape) -> str:
+    """A shape as people say it: "49 x 10"."""
+    return " x ".join(map(str, squeezed(shape))) or "1"

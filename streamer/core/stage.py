@@ -1,0 +1,69 @@
+"""The contracts for stages.
+
+A custom stage needs no base class: it is a function from packet to packet, or any class with
+`process` and, if it likes, `bind`, `flush` and `interrupt`. `batched = True` asks for batches.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import ClassVar
+
+from streamer.core.batch import Batch
+from streamer.core.model import Model, Session
+from streamer.core.packet import Tensors
+from streamer.core.spec import Spec
+
+Output = Batch | Iterable[Batch] | None
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a stage stands. Each stream has its own instance of every stage."""
+
+    flow: str
+    stream: str
+    #: Finds a model by its name in the pipeline.
+    model: Callable[[str], Model]
+    #: Starts a conversation with a model on its device. Only for use once data is moving.
+    session: Callable[[Model], Session]
+    #: The model that the next `DeviceStage` in the flow runs.
+    next_model: Model | None = None
+    #: The stage before this one in the flow.
+    previous: object = None
+
+
+class Stage:
+    """What every built-in stage shares. It works on whole batches."""
+
+    batched: ClassVar[bool] = True
+
+    def bind(self, spec: Spec, context: Context) -> Spec:
+        """Says what the stage gives for what it is given, or raises `SpecError`."""
+        return spec
+
+    def process(self, batch: Batch) -> Output:
+        return batch
+
+    def flush(self) -> Output:
+        """The stream has finished: gives up what is held, and starts afresh."""
+        return None
+
+    def interrupt(self) -> None:
+        """The stream has a break in it: forgets what must not reach across."""
+        self.flush()
+
+
+class DeviceStage(Stage, ABC):
+    """A stage that waits for a device. The flow goes on preparing batches in the meantime."""
+
+    model: str
+
+    @abstractmethod
+    def submit(self, batch: Batch) -> Future[Tensors]:
+        """Sends a batch that has rows."""
+
+    @abstractmethod
+    def complete(self, batch: Batch, outputs: Tensors) -> Batch:
+        """Adds the device's answer. Batches come in the order sent, on another thread."""
