@@ -1,0 +1,74 @@
+"""A pipeline as the engine takes it: names, edges, and ways to make each component."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from streamer.core.backend import Backend
+from streamer.core.model import Model
+from streamer.core.source import Source
+from streamer.engine.queue import Policy
+
+Records = Literal["events", "all"]
+
+
+@dataclass(frozen=True)
+class QueueOverride:
+    size: int | None = None
+    when_full: Policy | None = None
+
+
+@dataclass(frozen=True)
+class SourceNode:
+    type: str
+    source: Source
+
+
+@dataclass(frozen=True)
+class StageNode:
+    #: Its `name`, or else its type.
+    label: str
+    #: Makes the instance for a stream.
+    make: Callable[[str], Any]
+
+
+@dataclass(frozen=True)
+class FlowNode:
+    inputs: Sequence[str]
+    stages: Sequence[StageNode]
+    skip_errors: bool = False
+    queue: QueueOverride = QueueOverride()
+
+
+@dataclass(frozen=True)
+class SinkNode:
+    type: str
+    inputs: Sequence[str]
+    make: Callable[[], Any]
+    records: Records | None = None
+    fields: Sequence[str] | None = None
+    queue: QueueOverride = QueueOverride()
+
+
+@dataclass(frozen=True)
+class DeviceNode:
+    type: str
+    #: Makes the backend for one worker.
+    make: Callable[[], Backend]
+    workers: int = 1
+
+
+@dataclass
+class Graph:
+    """Flows come after their inputs. A factory raises `Reported` if its table was refused."""
+
+    #: Finds and reads a model, the first time that it is asked for.
+    model: Callable[[str], Model]
+    sources: Mapping[str, SourceNode] = field(default_factory=dict)
+    flows: Mapping[str, FlowNode] = field(default_factory=dict)
+    sinks: Mapping[str, SinkNode] = field(default_factory=dict)
+    devices: Mapping[str, DeviceNode] = field(default_factory=dict)
+    #: The pipeline file, and other files that it reads besides its sources' own.
+    file: str | None = None
+    reads: Sequence[Path] = ()

@@ -1,0 +1,32 @@
+"""The far end of a lane: records, queued for a sink or for a Python caller."""
+
+from collections.abc import Sequence
+
+from streamer.core.batch import Batch
+from streamer.core.result import BULKY, Result, results_of
+from streamer.engine.plan import Tap
+from streamer.engine.queue import Inbox
+
+
+class Outlet:
+    """Makes only the records that its reader will use, and queues them."""
+
+    def __init__(self, tap: Tap, inbox: Inbox[Result], reader: str) -> None:
+        self._tap = tap
+        self._bulky = {path.partition(".")[0] for path in tap.fields or ()}.intersection(BULKY)
+        name = f"{tap.lane.label} -> {reader}"
+        self._queue = inbox.add(
+            name, tap.lane.stream.name, tap.queue, lambda result: result.event or result.error
+        )
+
+    async def put(self, items: Sequence[Batch]) -> None:
+        flow, events_only = self._tap.lane.name, self._tap.events_only
+        results = [
+            result
+            for batch in items
+            for result in results_of(batch, flow, events_only=events_only, bulky=self._bulky)
+        ]
+        await self._queue.put(results)
+
+    def close(self) -> None:
+        self._queue.close()

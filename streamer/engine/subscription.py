@@ -1,0 +1,64 @@
+"""A Python caller's own bounded view of a flow's results."""
+
+import asyncio
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Self
+
+from streamer.core.result import Result
+from streamer.engine.outlet import Outlet
+from streamer.engine.outputs import Outputs
+from streamer.engine.plan import Tap
+from streamer.engine.pool import give_way
+from streamer.engine.queue import Inbox
+
+
+class Subscription:
+    """An async iterator of results. Dropping it, as `break` does, lets the flow go on."""
+
+    def __init__(
+        self,
+        taps: Iterable[tuple[Tap, Outputs]],
+        inboxes: list[Inbox[Result]],
+        at_end: Callable[[], None],
+    ) -> None:
+        """The subscription's inbox is among `inboxes` for as long as it is wanted."""
+        inbox = self._inbox = Inbox[Result]()
+        self._taken: deque[Result] = deque()
+        self._at_end = at_end
+        outlets = [(outputs, Outlet(tap, inbox, "results")) for tap, outputs in taps]
+        for outputs, outlet in outlets:
+            outputs.add(outlet)
+        inboxes.append(inbox)
+
+        def detach() -> None:
+            inbox.abandon()
+            inboxes.remove(inbox)
+            for outputs, outlet in outlets:
+                outputs.remove(outlet)
+
+        # The collector may call this on a thread that holds one of the locks that `detach` takes.
+        self._finalizer = weakref.finalize(self, _call_soon, asyncio.get_running_loop(), detach)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Result:
+        await give_way()
+        if not self._taken:
+            self._taken.extend(await self._inbox.get(1))
+        if not self._taken:
+            self._at_end()
+            raise StopAsyncIteration
+        return self._taken.popleft()
+
+    async def aclose(self) -> None:
+        self._finalizer()
+        await give_way()
+
+
+def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:
+    with suppress(RuntimeError):  # the loop has closed, and the run with it
+        loop.call_soon_threadsafe(callback)
