@@ -1,0 +1,48 @@
+"""An asyncio streaming inference engine for edge devices.
+
+`__all__` is the whole public API. Names load on first use, so that `streamer --help` is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamer.config.pipeline import Pipeline, load
+    from streamer.core.batch import Batch
+    from streamer.core.errors import PipelineError, RunError, SpecError, StreamerError
+    from streamer.core.packet import Packet
+    from streamer.core.result import Result
+    from streamer.core.spec import Spec, TensorSpec
+    from streamer.engine.run import Run
+
+__all__ = [
+    "Batch",
+    "Packet",
+    "Pipeline",
+    "PipelineError",
+    "Result",
+    "Run",
+    "RunError",
+    "Spec",
+    "SpecError",
+    "StreamerError",
+    "TensorSpec",
+    "load",
+]
+
+_HOMES = [
+    "core.errors",
+    "core.spec",
+    "core.packet",
+    "core.batch",
+    "core.result",
+    "engine.run",
+    "config.pipeline",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'streamer' has no attribute {name!r}")
+    modules = (import_module(f"streamer.{home}") for home in _HOMES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

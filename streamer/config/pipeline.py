@@ -1,0 +1,106 @@
+"""A checked pipeline, from a file or from Python."""
+
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from streamer.config.assembly import assemble
+from streamer.config.document import Document, read_document, tables_of
+from streamer.config.overrides import apply_inputs, apply_output, apply_setting
+from streamer.core.errors import OutputClosed, Problems
+from streamer.engine.plan import Plan
+from streamer.engine.run import Run, start
+from streamer.engine.supervise import supervise
+from streamer.models.fetch import Progress
+
+Tables = Mapping[str, Mapping[str, Any]]
+
+
+class Pipeline:
+    """Takes the tables of a pipeline file as dicts, and raises `PipelineError` for their problems.
+
+    A `type` may be a class or function itself, and a stage may be a bare function or object.
+    """
+
+    _plan: Plan
+
+    def __init__(
+        self,
+        *,
+        sources: Tables,
+        flows: Tables | None = None,
+        sinks: Tables | None = None,
+        models: Tables | None = None,
+        devices: Tables | None = None,
+    ) -> None:
+        raw = {
+            "sources": sources,
+            "flows": flows,
+            "sinks": sinks,
+            "models": models,
+            "devices": devices,
+        }
+        problems = Problems()
+        self._check(tables_of({k: v or {} for k, v in raw.items()}, problems), None, problems)
+
+    def start(self) -> AbstractAsyncContextManager[Run]:
+        """Runs in the caller's event loop for the length of an `async with` block."""
+        return start(self._plan.graph, self._plan.models)
+
+    def run(self, duration_s: float | None = None) -> dict[str, Any]:
+        """Blocks until the sources end, and returns the run's statistics.
+
+        Ctrl-C or SIGTERM drains the queues, and then has its usual effect.
+        """
+        outcome = supervise(self.start(), duration_s)
+        if outcome.error and not isinstance(outcome.error, OutputClosed):
+            raise outcome.error
+        if outcome.signal:
+            signal.raise_signal(outcome.signal)
+        return outcome.statistics
+
+    def _check(
+        self,
+        document: Document,
+        file: Path | None,
+        problems: Problems,
+        progress: Progress | None = None,
+    ) -> None:
+        self._plan = Plan(assemble(document, file, problems, progress), problems)
+        problems.raise_any()
+
+
+def load(
+    path: str | PathLike[str],
+    *,
+    set: Mapping[str, Any] | None = None,
+    inputs: Sequence[str | Path] = (),
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Pipeline:
+    """Reads and checks a pipeline file. `set`, `inputs` and `output` act as on the command line.
+
+    `progress(file name, bytes so far, bytes in all)` is called while a model downloads.
+    """
+    file = Path(path).expanduser()
+    problems = Problems(str(file))
+    document = tables_of(read_document(file), problems)
+    with problems.at("--input"):
+        apply_inputs(document, [inputs] if isinstance(inputs, str | Path) else inputs)
+    if output is not None:
+        with problems.at("--output"):
+            apply_output(document, output)
+    for key, value in (set or {}).items():
+        with problems.at(f"--set {key}"):
+            apply_setting(document, key, value)
+    pipeline = Pipeline.__new__(Pipeline)
+    pipeline._check(document, file, problems, progress)
+    return pipeline
+
+
+def plan_of(pipeline: Pipeline) -> Plan:
+    """For streamer's own tools. A plan is no part of the public API."""
+    return pipeline._plan

@@ -1,0 +1,98 @@
+"""From a `type` to its class, imported on first use."""
+
+import sys
+from importlib import import_module, invalidate_caches
+from importlib.machinery import PathFinder
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Literal
+
+from streamer.core.errors import SpecError, unknown
+
+Kind = Literal["source", "stage", "sink", "backend"]
+
+BUILT_IN: dict[Kind, dict[str, str]] = {
+    "source": {
+        "audio_file": "audio_file:AudioFile",
+        "audio_stream": "audio_stream:AudioStream",
+        "microphone": "microphone:Microphone",
+        "push": "push:Push",
+        "tensor_file": "tensor_file:TensorFile",
+    },
+    "stage": {
+        "window": "window:Window",
+        "log_mel": "audio.log_mel:LogMel",
+        "mfcc": "audio.mfcc:Mfcc",
+        "infer": "infer:Infer",
+        "dequantize": "dequantize:Dequantize",
+        "classify": "classify:Classify",
+        "trigger": "trigger:Trigger",
+    },
+    "backend": {
+        "litert": "litert:LiteRT",
+    },
+    "sink": {
+        "console": "console:Console",
+        "jsonl": "jsonl:JsonLines",
+        "csv": "csv:Csv",
+        "msgpack": "msgpack:MessagePack",
+    },
+}
+
+#: The backend that runs a model on the CPU when it names no device.
+BACKEND_FOR_SUFFIX = {".tflite": "litert", ".lite": "litert"}
+
+_from_pipeline_folders: set[str] = set()
+
+
+def names(kind: Kind) -> list[str]:
+    """The built-in types, then those of installed packages."""
+    added = entry_points(group=f"streamer.{kind}s").names
+    return [*BUILT_IN[kind], *sorted(added - BUILT_IN[kind].keys())]
+
+
+def find(kind: Kind, name: str, folder: Path = Path()) -> Any:
+    """The class or function that `name` stands for. "module:Name" looks in `folder` first."""
+    if name in BUILT_IN[kind]:
+        module, _, attribute = BUILT_IN[kind][name].partition(":")
+        return getattr(import_module(f"streamer.{kind}s.{module}"), attribute)
+    if ":" in name:
+        return _users_own(name, folder.resolve())
+    for entry in entry_points(group=f"streamer.{kind}s", name=name):
+        return entry.load()
+    raise SpecError(unknown(f"{kind} type", name, names(kind)))
+
+
+def _users_own(name: str, folder: Path) -> Any:
+    module_name, _, attribute = name.partition(":")
+    module_name = module_name.removesuffix(".py")
+    package = module_name.partition(".")[0]
+    if str(folder) in sys.path:
+        sys.path.remove(str(folder))
+    sys.path.insert(0, str(folder))
+    invalidate_caches()
+    if here := PathFinder.find_spec(package, [str(folder)]):
+        _make_way_for(package, here.origin)
+    try:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
+        if error.name not in (module_name, package):
+            raise
+        raise SpecError(
+            f'there is no module "{module_name}". Put {module_name}.py in {folder}, or install it.'
+        ) from None
+    if not hasattr(module, attribute):
+        offered = [key for key, value in vars(module).items() if callable(value)]
+        raise SpecError(f"in {module_name}: {unknown('name', attribute, offered)}")
+    return getattr(module, attribute)
+
+
+def _make_way_for(package: str, origin: str | None) -> None:
+    """Two pipelines in one program may each have a module of the same name beside them."""
+    loaded = sys.modules.get(package)
+    if loaded and origin and getattr(loaded, "__file__", None) != origin:
+        if package not in _from_pipeline_folders:
+            raise SpecError(f'Python already has a module "{package}". Rename {origin}.')
+        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+            del sys.modules[name]
+    _from_pipeline_folders.add(package)

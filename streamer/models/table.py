@@ -1,0 +1,114 @@
+"""A `[models.NAME]` table, and how it is checked against what the model file says."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from streamer.core.backend import ModelFile, ModelInfo
+from streamer.core.errors import PipelineError, SpecError, unknown
+from streamer.core.model import Model, adapt, fits
+from streamer.core.options import Count, Positive
+from streamer.core.packet import Array
+from streamer.core.spec import TensorSpec
+from streamer.models.fetch import FileTable, Progress
+from streamer.models.labels import read_labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelTable(FileTable):
+    """Whatever the model file says is the default. Types and quantization always come from it."""
+
+    files: Annotated[
+        Sequence[FileTable], "Companions such as weights, each { path } or { url, sha256 }."
+    ] = ()
+    device: Annotated[str | None, "By default, the CPU runtime for the file's suffix."] = None
+    labels: Annotated[list[str] | Path | None, "Class names, or a text or CSV file of them."] = None
+    outputs: Annotated[list[str] | None, "The outputs to give, in order."] = None
+    constants: Annotated[
+        Mapping[str, int | float | Path], "Inputs that never change: name = a number or .npy file."
+    ] = field(default_factory=dict)
+    state: Annotated[
+        Mapping[str, str], "Outputs fed back into the next call: output name = input name."
+    ] = field(default_factory=dict)
+    shapes: Annotated[
+        Mapping[str, tuple[Count, ...]], "Sizes for dynamic inputs: name = [1, 576]."
+    ] = field(default_factory=dict)
+    rate_hz: Annotated[Positive | None, "The source rate that it was trained for."] = None
+
+    def fetch(self, progress: Progress | None = None) -> ModelFile:
+        files = {file.file_name: file.locate(progress) for file in self.files}
+        return ModelFile(self.locate(progress), files, self.shapes)
+
+    def model(self, name: str, device: str, file: ModelFile, info: ModelInfo) -> Model:
+        inputs = {tensor.name: tensor for tensor in info.inputs}
+        outputs = {tensor.name: tensor for tensor in info.outputs}
+        problems = [
+            *_unknown("outputs", "output", self.outputs or (), outputs),
+            *_unknown("constants", "input", self.constants, inputs),
+            *_unknown("shapes", "input", self.shapes, inputs),
+            *_unknown("state", "output", self.state, outputs),
+            *_unknown("state", "input", self.state.values(), inputs),
+        ]
+        if problems := problems or list(self._misfits(inputs, outputs)):
+            raise PipelineError(*problems)
+        shown = self.outputs or [output for output in outputs if output not in self.state]
+        labels = read_labels(self.labels) if isinstance(self.labels, Path) else self.labels
+        model = Model(
+            name,
+            device,
+            file,
+            info,
+            tuple(_row_of(outputs[output]) for output in shown),
+            info.labels if labels is None else tuple(labels),
+            self.rate_hz,
+            {key: _constant(value, inputs[key]) for key, value in self.constants.items()},
+            self.state,
+        )
+        if not model.inputs:
+            raise SpecError("every input is a constant or state. Leave one to take the stream.")
+        return model
+
+    def _misfits(
+        self, inputs: dict[str, TensorSpec], outputs: dict[str, TensorSpec]
+    ) -> Iterable[str]:
+        for tensor in inputs.values():
+            if -1 in tensor.shape:
+                yield (
+                    f'input "{tensor.name}" is {list(tensor.shape)}, where -1 can be any size. '
+                    f'Choose, as in shapes = {{ "{tensor.name}" = [...] }}.'
+                )
+        for given, taken in self.state.items():
+            shapes = outputs[given].shape, inputs[taken].shape
+            if -1 not in (*shapes[0], *shapes[1]) and not fits(*shapes):
+                yield (
+                    f"state: output {outputs[given]} does not fit input {inputs[taken]}. "
+                    "Pair each output with the input that takes it."
+                )
+
+
+def _unknown(key: str, kind: str, names: Iterable[str], known: Iterable[str]) -> list[str]:
+    return [f"{key}: {unknown(kind, name, known)}" for name in names if name not in known]
+
+
+def _row_of(tensor: TensorSpec) -> TensorSpec:
+    """Without the model's own batch axis, where it has one."""
+    batched = len(tensor.shape) > 1 and tensor.shape[0] == 1
+    return replace(tensor, shape=tensor.shape[1:]) if batched else tensor
+
+
+def _constant(value: float | Path, wanted: TensorSpec) -> Array:
+    if not isinstance(value, Path):
+        real = np.float64 if wanted.quantization else None
+        return adapt(np.full((1, *wanted.shape), value, real), wanted)[0, ...]
+    try:
+        array = np.load(value)
+    except (ValueError, EOFError):
+        array = None
+    if not isinstance(array, np.ndarray):
+        raise SpecError(f"constants: {value} is not a .npy file. Write it with numpy.save.")
+    if not fits(array.shape, wanted.shape):
+        raise SpecError(f"constants: {value} is {list(array.shape)}, but the model takes {wanted}.")
+    return adapt(array[None], wanted)[0, ...]
