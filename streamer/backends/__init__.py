@@ -1,0 +1,1 @@
+"""Runtimes and accelerators. One file or folder for each type."""

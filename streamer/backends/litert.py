@@ -1,0 +1,153 @@
+"""TFLite models, on LiteRT's interpreter. Unlike its `CompiledModel`, that releases the GIL."""
+
+import os
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from ai_edge_litert.interpreter import Interpreter
+from annotated_types import Le
+
+from streamer.core.backend import Backend, Instance, ModelFile, ModelInfo
+from streamer.core.errors import SpecError
+from streamer.core.options import Count
+from streamer.core.packet import Tensors
+from streamer.core.quantization import Quantization
+from streamer.core.spec import TensorSpec
+from streamer.models.labels import embedded_labels
+
+# These keep state in resource variables, or in tensors marked as variable.
+_STATEFUL_OPERATORS = {
+    "ASSIGN_VARIABLE",
+    "BIDIRECTIONAL_SEQUENCE_LSTM",
+    "BIDIRECTIONAL_SEQUENCE_RNN",
+    "LSTM",
+    "RNN",
+    "SVDF",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    "UNIDIRECTIONAL_SEQUENCE_RNN",
+}
+_first_allocation = threading.Lock()
+
+
+@dataclass(kw_only=True)
+class LiteRT(Backend):
+    """Runs .tflite models on the CPU."""
+
+    threads: Annotated[Count, Le(64), "Threads that one inference may use."] = 1
+
+    def describe(self, model: ModelFile) -> ModelInfo:
+        content = model.path.read_bytes()
+        with _translated(model):
+            interpreter = Interpreter(model_content=content)
+            operators = Counter(each["op_name"] for each in interpreter._get_ops_details())
+            inputs = _named(interpreter.get_input_details())
+            shapes = _resize(interpreter, model)
+            if model.shapes:
+                _allocate(interpreter)  # which works out the outputs' shapes
+            outputs = _named(interpreter.get_output_details())
+        return ModelInfo(
+            inputs=tuple(_spec(name, detail, shapes[name]) for name, detail in inputs.items()),
+            outputs=tuple(_spec(name, detail, detail["shape"]) for name, detail in outputs.items()),
+            labels=embedded_labels(content),
+            operators=dict(operators),
+            keeps_state=not _STATEFUL_OPERATORS.isdisjoint(operators),
+        )
+
+    def load(self, model: ModelFile) -> Instance:
+        with _translated(model):
+            # From bytes: a mapped file that someone then shortens would kill the process.
+            content = model.path.read_bytes()
+            interpreter = Interpreter(model_content=content, num_threads=self.threads)
+            _resize(interpreter, model)
+            _allocate(interpreter)
+        return _Loaded(interpreter)
+
+
+class _Loaded(Instance):
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self._inputs = {k: v["index"] for k, v in _named(interpreter.get_input_details()).items()}
+        self._outputs = {k: v["index"] for k, v in _named(interpreter.get_output_details()).items()}
+
+    def run(self, inputs: Tensors) -> Tensors:
+        interpreter = self._interpreter
+        for name, index in self._inputs.items():
+            interpreter.set_tensor(index, inputs[name])
+        interpreter.invoke()
+        return {name: interpreter.get_tensor(index) for name, index in self._outputs.items()}
+
+
+def _allocate(interpreter: Interpreter) -> None:
+    """The first allocation in a process always announces XNNPACK on standard error.
+
+    So standard error is held back for that moment, and passed on without the line.
+    """
+    if not _first_allocation.acquire(blocking=False):
+        interpreter.allocate_tensors()
+        return
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as real:
+        os.dup2(held.fileno(), 2)
+        try:
+            interpreter.allocate_tensors()
+        finally:
+            os.dup2(real.fileno(), 2)
+            held.seek(0)
+            real.writelines(line for line in held if b"XNNPACK delegate for CPU" not in line)
+
+
+def _named(details: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """A file need not name its tensors, or name them differently."""
+    counts = Counter(detail["name"] for detail in details)
+    return {
+        name
+        if (name := detail["name"]) and counts[name] == 1
+        else f"{name or 'tensor'}_{i}": detail
+        for i, detail in enumerate(details)
+    }
+
+
+def _resize(interpreter: Interpreter, model: ModelFile) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for name, detail in _named(interpreter.get_input_details()).items():
+        saved = tuple(detail["shape"].tolist())
+        declared = tuple(detail["shape_signature"].tolist())
+        # A size that the file leaves open but saves above 1 is a default; a 1 is a placeholder.
+        default = tuple(
+            size if size > 1 else own for size, own in zip(saved, declared, strict=True)
+        )
+        shapes[name] = model.shape_of(name, declared if name in model.shapes else default)
+        if shapes[name] != saved and -1 not in shapes[name]:
+            interpreter.resize_tensor_input(detail["index"], shapes[name])
+    return shapes
+
+
+def _spec(name: str, detail: dict[str, Any], shape: tuple[int, ...]) -> TensorSpec:
+    parameters, quantization = detail["quantization_parameters"], None
+    if parameters["scales"].any():
+        per_axis = len(parameters["scales"]) > 1
+        quantization = Quantization(
+            tuple(parameters["scales"].tolist()),
+            tuple(parameters["zero_points"].tolist()),
+            parameters["quantized_dimension"] - len(shape) if per_axis else -1,
+        )
+    return TensorSpec(name, shape, detail["dtype"], quantization)
+
+
+@contextmanager
+def _translated(model: ModelFile) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        if "edgetpu" in reason:
+            advice = "It is compiled for an Edge TPU. Use the model's CPU version."
+        elif isinstance(error, RuntimeError):
+            advice = "Export it with LiteRT's built-in operators only, and check any shapes."
+        else:
+            advice = "It is damaged, or not a TFLite model. Download or export it again."
+        raise SpecError(f"LiteRT cannot load {model.path} ({reason}). {advice}") from None

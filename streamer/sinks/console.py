@@ -1,0 +1,62 @@
+"""Results for a person to read."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from streamer.core.result import Result
+from streamer.core.sink import Sink, SinkContext
+from streamer.sinks.files import refuse_data, standard_output
+from streamer.sinks.jsonl import to_json
+
+
+@dataclass(kw_only=True)
+class Console(Sink):
+    """Prints a line for each record on standard output. Errors go to standard error."""
+
+    def bind(self, context: SinkContext) -> None:
+        refuse_data(context)
+        self._context = context
+
+    def write(self, result: Result) -> None:
+        if result.error:  # the engine has logged it
+            return
+        if fields := self._context.fields:
+            parts = [f"{name}={to_json(value)}" for name, value in result.to_dict(fields).items()]
+        else:
+            parts = [*self._where(result), f"{result.t:7.2f} s", *_what(result)]
+        with standard_output():
+            sys.stdout.write(printable("  ".join(parts)) + "\n")
+
+    def flush(self) -> None:
+        with standard_output():
+            sys.stdout.flush()
+
+    def _where(self, result: Result) -> Iterator[str]:
+        if result.time:
+            yield f"{result.time.astimezone():%H:%M:%S}"
+        if len(self._context.flows) > 1:
+            yield result.flow
+        if len(self._context.streams) > 1:
+            yield result.stream
+        if result.file and self._context.files > 1:
+            yield result.file
+
+
+def _what(result: Result) -> Iterator[str]:
+    if event := result.event:
+        yield f"{event.label}{' ends' if event.kind == 'end' else ''}  {event.score:.2f}"
+    if result.classes is not None:
+        yield ", ".join(f"{found.label} {found.score:.2f}" for found in result.classes) or "-"
+    if result.text:
+        yield result.text
+    for name, value in result.values.items():
+        yield f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={to_json(value)}"
+
+
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that a label cannot steer the terminal."""
+    return text.translate(_ESCAPES)
+
+
+_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}

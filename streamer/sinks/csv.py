@@ -1,0 +1,74 @@
+"""CSV, safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from streamer.core.errors import SpecError
+from streamer.core.result import BULKY, MEMBERS, Result, full_path
+from streamer.core.sink import SinkContext
+from streamer.sinks.files import FileSink, refuse_data
+from streamer.sinks.jsonl import to_json
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(kw_only=True)
+class Csv(FileSink):
+    """Writes a row for each record, or for each of its classes. Columns are dotted paths."""
+
+    def bind(self, context: SinkContext) -> None:
+        refuse_data(context)
+        usual = [name for name in MEMBERS if name in context.members and name not in BULKY]
+        self._columns = [
+            column
+            for path in context.fields or usual
+            for column in [f"{path}.{inner}" for inner in MEMBERS.get(path) or ()] or [path]
+        ]
+        self._paths = [full_path(column).partition(".")[::2] for column in self._columns]
+        self._by_class = any(member == "classes" for member, _ in self._paths)
+        super().bind(context)
+
+    def _header(self) -> str:
+        return _lines([self._columns])
+
+    def _resume(self, file: BinaryIO, path: Path) -> None:
+        file.seek(0)
+        first = file.readline(1 << 20).decode("utf-8-sig", "replace")
+        if next(csv.reader([first.rstrip()]), []) != self._columns:
+            raise SpecError(
+                f"{path} has other columns than {', '.join(self._columns)}. "
+                'Move it, or set if_exists = "replace".'
+            )
+        super()._resume(file, path)
+
+    def _encode(self, result: Result) -> str:
+        record = result.to_dict()
+        classes = record.get("classes") if self._by_class else None
+        rows = [
+            [
+                _cell(found if member == "classes" else record.get(member), inner)
+                for member, inner in self._paths
+            ]
+            for found in classes or [None]
+        ]
+        if result.error and "error" not in self._columns:  # it must not look like "nothing there"
+            rows[0][rows[0].index("") if "" in rows[0] else -1] = f"error: {result.error}"
+        return _lines(rows)
+
+
+def _cell(value: Any, inner: str) -> Any:
+    if inner and value is not None:
+        value = value.get(inner)
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return "" if value is None else to_json(value)
+
+
+def _lines(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,154 @@
+"""What the sinks that write records to files share: paths, `if_exists`, and standard output."""
+
+import os
+import sys
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, BinaryIO, Literal
+
+from streamer.core.errors import OutputClosed, SpecError
+from streamer.core.result import Result
+from streamer.core.sink import Sink, SinkContext
+from streamer.core.template import PathTemplate
+
+MOST_OPEN_FILES = 32
+
+
+@dataclass(kw_only=True)
+class FileSink(Sink):
+    path: Annotated[PathTemplate, "A template such as out/{stream}.jsonl. - is standard output."]
+    if_exists: Annotated[
+        Literal["append", "replace", "error"] | None,
+        "By default, append with a live source, and replace otherwise.",
+    ] = None
+
+    def _header(self) -> str | bytes:
+        """What a new file begins with."""
+        return ""
+
+    @abstractmethod
+    def _encode(self, result: Result) -> str | bytes: ...
+
+    def _resume(self, file: BinaryIO, path: Path) -> None:
+        """Makes a file from an earlier run ready for more. A kill may have cut its last line."""
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) != b"\n":
+            file.write(b"\n")
+
+    def bind(self, context: SinkContext) -> None:
+        self.path.check(context.members)
+        self._context = context
+        self._mode = self.if_exists or ("append" if context.live else "replace")
+        self._files: dict[str, BinaryIO] = {}  # the one used longest ago comes first
+        self._begun: set[str] = set()
+        self._fixed = None if self.path.names else self.path.fill()
+        if self._fixed and self._fixed != "-":
+            self._check(Path(self._fixed))
+
+    def open(self) -> None:
+        # Shows now whether it can be written. It is emptied only when the run has something to say.
+        if self._fixed and self._fixed != "-":
+            self._files[self._fixed] = _opened(Path(self._fixed))
+
+    def write(self, result: Result) -> None:
+        self._put(self._fixed or self.path.fill(result), self._encode(result))
+
+    def flush(self) -> None:
+        if self._fixed:
+            self._put(self._fixed, "")
+        if self._fixed == "-":
+            with standard_output():
+                sys.stdout.flush()
+        for name, file in self._files.items():
+            with _writing(name):
+                file.flush()
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for name, file in self._files.items():
+                stack.enter_context(_writing(name))
+                stack.callback(file.close)
+
+    def _check(self, path: Path) -> None:
+        self._context.claim(path)
+        if path.is_dir():
+            raise SpecError(f"{path} is a folder. Name a file in it.")
+        if self._mode == "error" and path.exists():
+            raise SpecError(f'{path} exists. Move it, or set if_exists to "append" or "replace".')
+
+    def _put(self, name: str, content: str | bytes) -> None:
+        if name == "-":
+            first, self._begun = not self._begun, {name}
+            with standard_output():
+                for part in (self._header(), content) if first else (content,):
+                    sys.stdout.write(part) if isinstance(part, str) else sys.stdout.buffer.write(
+                        part
+                    )
+            return
+        with _writing(name):
+            self._file(name).write(_bytes(content))
+
+    def _file(self, name: str) -> BinaryIO:
+        file = self._files.pop(name, None)
+        if file is None:
+            if name not in self._begun:
+                self._check(Path(name))
+            if len(self._files) >= MOST_OPEN_FILES:
+                self._close_oldest()
+            file = _opened(Path(name))
+        self._files[name] = file
+        if name not in self._begun:
+            self._begin(file, Path(name))
+            self._begun.add(name)
+        return file
+
+    def _begin(self, file: BinaryIO, path: Path) -> None:
+        if os.fstat(file.fileno()).st_size and self._mode == "append":
+            self._resume(file, path)
+            return
+        if path.is_file():
+            file.truncate(0)
+        file.write(_bytes(self._header()))
+
+    def _close_oldest(self) -> None:
+        name = next(iter(self._files))
+        self._files.pop(name).close()
+        if self._mode == "append":  # it can be resumed like any other, so months need no memory
+            self._begun.discard(name)
+
+
+@contextmanager
+def standard_output() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise OutputClosed("standard output was closed.") from None
+
+
+@contextmanager
+def _writing(name: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SpecError(
+            f"{name} cannot be written: {error.strerror}. Check its folder, permissions and space."
+        ) from None
+
+
+def _opened(path: Path) -> BinaryIO:
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("a+b") if path.is_file() else path.open("ab")
+
+
+def _bytes(content: str | bytes) -> bytes:
+    # A file name that is not valid text becomes an escape, which JSON reads back as the same name.
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
+def refuse_data(context: SinkContext) -> None:
+    if "data" in (context.fields or ()):
+        raise SpecError('only a msgpack sink can write "data". Change the type, or the fields.')

@@ -1,0 +1,1 @@
+"""Where data comes from. One file or folder for each type."""

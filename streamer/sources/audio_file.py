@@ -1,0 +1,74 @@
+"""Sound from files and standard input, streamed in blocks."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamer.core.errors import SpecError
+from streamer.core.source import Blocks, Reading
+from streamer.sources.files import STANDARD_INPUT, FileSource
+from streamer.sources.sound import Chunk, SoundOptions, regrouped
+
+# libsndfile loads sooner than FFmpeg, and reads big-endian 24-bit WAV, which FFmpeg gets wrong.
+_LIBSNDFILE = (".wav", ".flac", ".ogg", ".oga", ".aif", ".aiff")
+_FRAMES_A_READ = 16384
+_ADVICE = "Check that it is a whole sound file, or convert it to 16-bit WAV or FLAC."
+
+
+@dataclass(kw_only=True)
+class AudioFile(SoundOptions, FileSource):
+    """WAV, FLAC, Ogg, MP3, M4A or a video's sound, as mono. The path - is standard input."""
+
+    suffixes = (*_LIBSNDFILE, ".opus", ".mp3", ".m4a", ".aac", ".wma", ".mka", ".caf")
+
+    def read(self, reading: Reading) -> Blocks:
+        file, blocks = reading.file, 0
+        assert file
+        decode = _with_libsndfile if file.suffix.lower() in _LIBSNDFILE else _with_ffmpeg
+        name = "standard input" if file == STANDARD_INPUT else file
+        try:
+            for block in regrouped(self._converted(decode(file, reading)), reading.block_size):
+                blocks += 1
+                yield block
+        except SpecError as error:
+            raise SpecError(
+                f"{name} cannot be read{' to its end' if blocks else ''}: {error}"
+            ) from None
+        if not blocks:
+            raise SpecError(f"{name} holds no sound. {_ADVICE}")
+
+
+def _with_libsndfile(file: Path, reading: Reading) -> Iterator[Chunk]:
+    import soundfile
+
+    try:
+        sound = soundfile.SoundFile(os.fsencode(file) if os.name == "posix" else file)
+    except soundfile.LibsndfileError:  # another format under this suffix, or a rarer encoding
+        yield from _with_ffmpeg(file, reading)
+        return
+    with sound:
+        done = 0
+        try:
+            while len(samples := sound.read(_FRAMES_A_READ, "float32", always_2d=True)):
+                done += len(samples)
+                reading.progress = done / max(sound.frames, done)
+                yield Chunk(samples, sound.samplerate)
+        except soundfile.LibsndfileError as error:
+            raise SpecError(f"{error.error_string.rstrip('.')}. {_ADVICE}") from None
+
+
+def _with_ffmpeg(file: Path, reading: Reading) -> Iterator[Chunk]:
+    import av
+
+    from streamer.sources.ffmpeg_sound import QUICK_START, decoded
+
+    piped = file == STANDARD_INPUT
+    try:
+        url = "pipe:0" if piped else f"file:{file}"
+        with av.open(
+            url, options=QUICK_START if piped else {}, metadata_errors="ignore"
+        ) as container:
+            yield from decoded(container, reading)
+    except av.FFmpegError as error:
+        raise SpecError(f"{error.strerror}. {_ADVICE}") from None

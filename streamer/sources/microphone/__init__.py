@@ -1,0 +1,85 @@
+"""Live sound from a microphone, through sounddevice in a child process."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Annotated
+
+import numpy as np
+
+from streamer.core.errors import SourceLost, SpecError
+from streamer.core.options import Positive
+from streamer.core.source import Blocks, Lost, Reading, Source
+from streamer.sources.microphone import capture
+from streamer.sources.sound import Resampler, SoundOptions
+
+
+@dataclass(kw_only=True)
+class Microphone(SoundOptions, Source):
+    """A microphone, as mono. It must be there at the start; after that it is waited for."""
+
+    device: Annotated[
+        str | int | None, "Part of its name, or its number. By default, the system's."
+    ] = None
+    timeout_s: Annotated[Positive, "Count it as lost after this long with no data."] = 2.0
+
+    def __post_init__(self) -> None:
+        self._found_as: str | None = None
+
+    @property
+    def live(self) -> bool:
+        return True
+
+    def read(self, reading: Reading) -> Blocks:
+        request = {
+            "device": self._found_as if reading.reconnects else self.device,
+            "rate_hz": self.rate_hz,
+            "channel": self.channel,
+            "block_size": reading.block_size,
+            "timeout_s": self.timeout_s,
+        }
+        command = [sys.executable, "-P", capture.__file__, json.dumps(request)]
+        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL  # ALSA prints a page of harmless errors
+        with subprocess.Popen(command, stdin=nowhere, stdout=pipe, stderr=nowhere) as child:
+            reading.interrupt, heard = child.kill, False
+            try:
+                assert child.stdout
+                if not reading.stopping.is_set():
+                    for block in self._blocks(child.stdout, reading.block_size):
+                        heard = True
+                        yield block
+            except SourceLost as error:
+                raise (error if heard or reading.reconnects else SpecError(str(error))) from None
+            finally:
+                child.kill()
+
+    def _blocks(self, pipe: IO[bytes], block_size: int) -> Blocks:
+        messages = _messages(pipe)
+        found = json.loads(next(messages)[1])
+        self._found_as, resampler = found["name"], None
+        for lost, content in messages:
+            if lost:
+                yield Lost(max(1, round(lost * self.rate_hz / found["rate_hz"])))
+            fresh = resampler is None or lost
+            if resampler is None or lost:
+                resampler = Resampler(found["rate_hz"], self.rate_hz)
+            samples = np.frombuffer(content, np.float32).reshape(-1, found["channels"])
+            block = resampler.convert(self._mono(samples))
+            if fresh and found["rate_hz"] != self.rate_hz:
+                # The filter holds back a millisecond. Were that not made up, every window would
+                # end just after a block, and wait for the whole of the next.
+                block = np.pad(block, (max(0, block_size - len(block)), 0))
+            yield block
+
+
+def _messages(pipe: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    while len(header := pipe.read(capture.HEADER.size)) == capture.HEADER.size:
+        kind, lost, size = capture.HEADER.unpack(header)
+        if len(content := pipe.read(size)) < size:
+            break
+        if kind == capture.FAILED:
+            raise SourceLost(content.decode())
+        yield lost, content
+    raise SourceLost("the process that reads the microphone ended. Check the sound driver.")

@@ -1,0 +1,1 @@
+"""What a flow does to its packets. One file for each type."""

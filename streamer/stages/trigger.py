@@ -1,0 +1,174 @@
+"""Turns a run of scores into events."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Annotated
+
+import numpy as np
+
+from streamer.core.batch import Batch, Indices
+from streamer.core.errors import SpecError, unknown
+from streamer.core.findings import Event, Findings
+from streamer.core.options import NonNegative
+from streamer.core.packet import Array, Origin
+from streamer.core.secrets import log
+from streamer.core.spec import Spec
+from streamer.core.stage import Context, Stage
+from streamer.stages.classify import TensorOption
+from streamer.stages.scores import Scores
+
+# Times are sums of floats. Two that are this close are the same.
+_INSTANT_S = 1e-7
+_BACKGROUND = ("_silence_", "_unknown_")
+
+
+@dataclass
+class _Held:
+    """A label that has fired, and cannot again until its score has fallen."""
+
+    event: Event
+    peak: float
+    high_at: float
+
+
+@dataclass(kw_only=True)
+class Trigger(Stage):
+    """Raises one event each time that a score rises to the threshold."""
+
+    threshold: Annotated[float, "The score, after smoothing, that raises an event."] = 0.5
+    only: Annotated[list[str] | None, "The labels to watch. By default, all."] = None
+    ignore: Annotated[
+        list[str] | None, "Labels not to watch. By default, _silence_ and _unknown_."
+    ] = None
+    smooth_s: Annotated[NonNegative, "Average each score over this long."] = 0.0
+    cooldown_s: Annotated[NonNegative, "After an event, start no other for this long."] = 1.0
+    end_after_s: Annotated[
+        NonNegative | None, "Also raise an end, once the score has been low for this long."
+    ] = None
+    value: Annotated[str | None, "Watch this one of `values`, in place of a model's scores."] = None
+    tensor: TensorOption = None
+
+    def bind(self, spec: Spec, context: Context) -> Spec:
+        if self.value and "values" not in spec.members:
+            raise SpecError(
+                f'no stage before this writes values. Add one that gives "{self.value}".'
+            )
+        self._scores = None if self.value else Scores(spec, self.tensor)
+        self._watched: Indices | None = None
+        if labels := self._labels():
+            self._watched = self._choose(labels)
+        self._flow, self._count = context.flow, 0
+        self._held: dict[int, _Held] = {}
+        self._origin: Origin | None = None
+        self._t, self._quiet_until = 0.0, -inf
+        self.interrupt()
+        return spec.adding("event")
+
+    def process(self, batch: Batch) -> Batch:
+        moments, scores = self._read(batch)
+        if not len(moments):
+            return batch
+        times = batch.t[moments]
+        if self._origin and self._origin.epoch != batch.origin.epoch:  # time has begun again
+            self._quiet_until = -inf
+            for held in self._held.values():
+                held.high_at = 0.0
+        self._origin, self._t = batch.origin, float(times[-1])
+        scores = self._smoothed(times, scores)
+        high = scores >= np.float32(self.threshold)
+        raised = []
+        rows_high = set(high.nonzero()[0].tolist())
+        for row in range(len(moments)):
+            if row in rows_high or self._held:
+                moment = int(moments[row])
+                if events := tuple(self._decide(float(times[row]), scores[row], high[row])):
+                    raised.append((moment, batch.findings[moment].events + events))
+        return batch.with_findings("events", raised) if raised else batch
+
+    def flush(self) -> Batch | None:
+        ends = tuple(event for column in list(self._held) for event in self._release(column))
+        self._quiet_until = -inf
+        self.interrupt()
+        if not ends or not self._origin:
+            return None
+        return Batch.bare(self._origin, [self._t], findings=(Findings(events=ends),))
+
+    def interrupt(self) -> None:
+        """An event that is open stays so over a short break, but no average reaches across it."""
+        self._recent: tuple[Array, Array] | None = None
+
+    def _labels(self) -> Sequence[str]:
+        return self._scores.labels if self._scores else [self.value or ""]
+
+    def _choose(self, labels: Sequence[str]) -> Indices:
+        for label in (*(self.only or ()), *(self.ignore or ())):
+            if label not in labels and label not in _BACKGROUND:
+                raise SpecError(unknown("label", label, labels))
+        default = () if self.only else _BACKGROUND
+        ignored = default if self.ignore is None else self.ignore
+        wanted = set(labels if self.only is None else self.only).difference(ignored)
+        if wanted.isdisjoint(labels):
+            raise SpecError("only and ignore leave no label to watch. Change one of them.")
+        return np.flatnonzero([label in wanted for label in labels])
+
+    def _read(self, batch: Batch) -> tuple[Indices, Array]:
+        """The moments that have scores, and the watched ones among those."""
+        if self._scores is None:
+            return self._values(batch, self.value or "")
+        if not len(batch.rows):
+            return batch.rows, batch.t
+        scores = self._scores.of(batch)
+        if self._watched is None:
+            self._watched = self._choose(self._labels())
+        return batch.rows, scores[:, self._watched].astype(np.float32, copy=False)
+
+    def _values(self, batch: Batch, name: str) -> tuple[Indices, Array]:
+        found = {
+            i: each.values[name] for i, each in enumerate(batch.findings) if name in each.values
+        }
+        if not found and not self._origin:  # misspelt, unless it is one that comes now and then
+            message = unknown(
+                "value", name, {key for each in batch.findings for key in each.values}
+            )
+            if "Did you mean" in message:
+                log.warning(f"flows.{self._flow}, trigger: {message}")
+                self._origin = batch.origin
+        if not all(isinstance(value, int | float | None) for value in found.values()):
+            raise SpecError(f'value "{name}" is not a number. Write one number for each packet.')
+        return np.array(list(found), np.intp), np.array(list(found.values()), np.float32)[:, None]
+
+    def _smoothed(self, times: Array, scores: Array) -> Array:
+        if not self.smooth_s:
+            return scores
+        new, scores = len(times), np.where(np.isfinite(scores), scores, np.float32(0))
+        if self._recent:
+            times, scores = map(np.concatenate, zip(self._recent, (times, scores), strict=True))
+        stops = np.arange(len(times) - new, len(times)) + 1
+        starts = np.minimum(
+            times.searchsorted(times[-new:] - self.smooth_s + _INSTANT_S), stops - 1
+        )
+        sums = np.zeros((len(times) + 1, scores.shape[1]))
+        np.cumsum(scores, axis=0, dtype=np.float64, out=sums[1:])
+        self._recent = times[starts[-1] :], scores[starts[-1] :]
+        return np.asarray((sums[stops] - sums[starts]) / (stops - starts)[:, None], np.float32)
+
+    def _decide(self, t: float, scores: Array, high: Array) -> Iterator[Event]:
+        for column, held in list(self._held.items()):
+            if high[column]:
+                held.high_at, held.peak = t, max(held.peak, float(scores[column]))
+            elif t - held.high_at >= (self.end_after_s or 0) - _INSTANT_S:
+                yield from self._release(column)
+        assert self._watched is not None
+        for column in sorted(high.nonzero()[0].tolist(), key=lambda column: -scores[column]):
+            if column not in self._held and t >= self._quiet_until - _INSTANT_S:
+                self._count, self._quiet_until = self._count + 1, t + self.cooldown_s
+                label, score = self._labels()[self._watched[column]], float(scores[column])
+                event = Event(self._count, "start", label, round(score, 6), self._flow)
+                self._held[column] = _Held(event, score, t)
+                yield event
+
+    def _release(self, column: int) -> Iterator[Event]:
+        held = self._held.pop(column)
+        if self.end_after_s is not None:
+            yield held.event._replace(kind="end", score=round(held.peak, 6))

@@ -1,0 +1,125 @@
+"""Cuts a stream's items into overlapping windows, however they are grouped as they arrive."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from streamer.core.batch import Batch
+from streamer.core.errors import SpecError
+from streamer.core.findings import NO_FINDINGS
+from streamer.core.packet import Array, Origin
+from streamer.core.spec import DataSpec, Spec, TensorSpec
+from streamer.core.stage import Stage
+
+Tail = Literal["pad", "drop"]
+LONGEST_ITEMS = 1 << 24
+
+
+def items_in(key: str, seconds: float, data: DataSpec) -> int:
+    """An option in seconds, as a count of the source's items."""
+    items = round(seconds * data.rate_hz)
+    if seconds and not items:
+        raise SpecError(
+            f"{key} = {seconds:g} is less than one sample at {data.rate_hz:g} Hz. "
+            "Raise it, or set the source's rate_hz."
+        )
+    if items > LONGEST_ITEMS:
+        most = LONGEST_ITEMS / data.rate_hz
+        raise SpecError(f"{key} = {seconds:g} is past the limit of {most:.0f}. It is in seconds.")
+    return items
+
+
+def strided(items: Array, count: int, hop: int, length: int, step: int = 1) -> Array:
+    """A view, [count, length, ...], of windows `hop` apart, each of items `step` apart."""
+    if count and len(items) <= (count - 1) * hop + (length - 1) * step:
+        raise IndexError("windows reach past their items")
+    stride, *inner = items.strides
+    shape, strides = (count, length, *items.shape[1:]), (hop * stride, step * stride, *inner)
+    return as_strided(items, shape, strides, writeable=False)
+
+
+class Windowing(Stage, ABC):
+    """Makes one moment of each window. A subclass turns the windows' items into a tensor."""
+
+    tail: Tail
+
+    def _bind_windows(
+        self, spec: Spec, tensor: TensorSpec, length: int, hop: int, context: int = 0
+    ) -> Spec:
+        self._name, self._rate_hz = tensor.name, spec.data.rate_hz
+        self._length, self._hop, self._context = length, hop, context
+        self._held: Array | None = None
+        # These are new moments: what earlier stages found belongs to theirs.
+        members = spec.members - {"classes", "values", "text", "event", "features"}
+        hop_s, span_s = hop / self._rate_hz, length / self._rate_hz
+        return spec.with_tensors(tensor, members=members, hop_s=hop_s, span_s=span_s)
+
+    @abstractmethod
+    def _tensor(self, items: Array, count: int) -> Array:
+        """The rows for the next `count` windows. `items` begins with the first one's context."""
+
+    def _restart(self) -> None:
+        """Forgets whatever `_tensor` carries from one call to the next."""
+
+    def process(self, batch: Batch) -> Batch | None:
+        if not len(batch.data):
+            return None
+        if self._held is None or batch.start != self._received:
+            self._begin(batch)
+        assert self._held is not None
+        self._origin: Origin = batch.origin
+        self._held = np.concatenate([self._held, batch.data])
+        self._received += len(batch.data)
+        count = (self._received - self._next - self._length) // self._hop + 1
+        return self._emit(self._held, count) if count > 0 else None
+
+    def flush(self) -> Batch | None:
+        held, last = self._held, None
+        if (
+            held is not None
+            and self.tail == "pad"
+            and self._received > max(self._reported, self._next)
+        ):
+            silence = np.zeros(
+                (self._next + self._length - self._received, *held.shape[1:]), held.dtype
+            )
+            last = self._emit(np.concatenate([held, silence]), 1)
+        self._held = None
+        return last
+
+    def interrupt(self) -> None:
+        self._held = None
+
+    def _begin(self, batch: Batch) -> None:
+        # Positions among the epoch's items: the next window's start, the end of the last window,
+        # the end of what has arrived, and the start of what is held.
+        self._next: int = batch.start
+        self._reported: int = batch.start
+        self._received: int = batch.start
+        self._first: int = batch.start - self._context
+        self._held = np.zeros((self._context, *batch.data.shape[1:]), batch.data.dtype)
+        self._restart()
+
+    def _emit(self, held: Array, count: int) -> Batch:
+        held.flags.writeable = False
+        rows = np.arange(count)
+        ends = self._next + self._length + rows * self._hop
+        tensor = self._tensor(held[self._next - self._context - self._first :], count)
+        tensor.flags.writeable = False
+        start, stop = self._reported, min(int(ends[-1]), self._received)
+        batch = Batch(
+            origin=self._origin,
+            t=ends / self._rate_hz,
+            findings=(NO_FINDINGS,) * count,
+            data=held[start - self._first : stop - self._first],
+            start=start,
+            ends=np.minimum(ends, stop) - start,
+            rows=rows,
+            tensors={self._name: tensor},
+        )
+        self._next, self._reported = self._next + count * self._hop, stop
+        keep = min(self._next - self._context, stop)
+        self._held, self._first = held[keep - self._first :], keep
+        return batch
