@@ -1,0 +1,43 @@
+"""`streamer check`."""
+
+from pathlib import Path
+from typing import Any
+
+from streamer.cli.loading import load_pipeline
+from streamer.cli.printing import print_json, print_table
+from streamer.core.errors import PipelineError
+from streamer.tools.outline import outline
+
+
+def check_pipeline(
+    file: Path, inputs: list[str] | None, output: str | None, settings: list[str] | None, json: bool
+) -> None:
+    try:
+        report = outline(load_pipeline(file, inputs, output, settings))
+    except PipelineError as error:
+        if json:
+            print_json({"ok": False, "problems": error.problems})
+        raise
+    if json:
+        print_json({"ok": True, "problems": [], **report})
+        return
+    for source in report["sources"]:
+        kind = ", live" if source["live"] else ""
+        kind += f", {source['files']} files" if source["files"] > 1 else ""
+        print(f"sources.{source['name']} ({source['type']}{kind}): {source['gives']}")
+    for model in report["models"]:
+        print(f"models.{model['name']} (on {model['device']}): takes {', '.join(model['inputs'])}")
+    for flow in report["flows"]:
+        print(f"flows.{flow['name']} <- {flow['input']} ({_queue(flow)})")
+        stages = enumerate(flow["stages"], 1)
+        print_table([(i, stage["name"], f"-> {stage['gives']}") for i, stage in stages], indent=2)
+    for sink in report["sinks"]:
+        records = f"{sink['type']}, {'events' if sink['records'] == 'events' else 'all records'}"
+        print(f"sinks.{sink['name']} ({records}) <- {sink['input']} ({_queue(sink)})")
+    for name in report["unused"]:
+        print(f"{name}: nothing reads it, so it will not be opened")
+    print(f"{file} is ready to run.")
+
+
+def _queue(edge: dict[str, Any]) -> str:
+    return f"queue of {edge['queue']['size']}, {edge['queue']['when_full']}"

@@ -1,0 +1,37 @@
+"""Turns the way that a command ended into a message and an exit status."""
+
+import io
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+from streamer.core.errors import PipelineError, RunError, StreamerError
+
+FAILED, BAD_USAGE, SIGNALLED = 1, 2, 128
+
+
+def exit_status(command: Callable[[], object]) -> int | str | None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    status: int | str | None = 0
+    try:
+        command()
+    except SystemExit as error:
+        status = error.code
+    except StreamerError as error:
+        print_error(error)
+        status = FAILED if isinstance(error, RunError) else BAD_USAGE
+    if any(thread.name.startswith("streamer") for thread in threading.enumerate()):
+        # A thread is stuck in a driver, a stage or a full pipe. A normal exit could wait for it.
+        os._exit(status if isinstance(status, int) else FAILED)
+    try:
+        sys.stdout.flush()
+    except OSError:  # or Python would try again at exit, and complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return status
+
+
+def print_error(error: StreamerError) -> None:
+    for line in error.problems if isinstance(error, PipelineError) else [str(error)]:
+        print(f"error: {line}", file=sys.stderr, flush=True)

@@ -1,0 +1,46 @@
+"""Loads a pipeline with the command line's changes, showing any download."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from streamer.config.overrides import parse_setting
+from streamer.config.pipeline import Pipeline, load
+from streamer.sinks.console import printable
+
+
+def load_pipeline(
+    file: Path, inputs: list[str] | None, output: str | None, settings: list[str] | None
+) -> Pipeline:
+    changes = dict(map(parse_setting, settings or ()))
+    with ExitStack() as stack:
+        return load(
+            file, set=changes, inputs=inputs or (), output=output, progress=_Downloads(stack)
+        )
+
+
+class _Downloads:
+    """A bar for each file on a terminal, and a line for each elsewhere."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._bars: Any = None
+        self._tasks: dict[str, Any] = {}
+
+    def __call__(self, name: str, done: int, total: int) -> None:
+        if name not in self._tasks:
+            self._tasks[name] = self._begin(f"Downloading {printable(name)}")
+        if self._bars:
+            self._bars.update(self._tasks[name], completed=done, total=total or None)
+
+    def _begin(self, title: str) -> Any:
+        if not sys.stderr.isatty():
+            return print(title, file=sys.stderr)
+        from rich.console import Console
+        from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+
+        if self._bars is None:
+            columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()
+            self._bars = self._stack.enter_context(Progress(*columns, console=Console(stderr=True)))
+        return self._bars.add_task(title)

@@ -1,0 +1,83 @@
+"""`streamer run`."""
+
+import json
+import logging
+import sys
+import traceback
+from contextlib import ExitStack
+from pathlib import Path
+
+from streamer.cli.exiting import FAILED, SIGNALLED, print_error
+from streamer.config.pipeline import Pipeline, plan_of
+from streamer.core.errors import OutputClosed, RunError, SpecError
+from streamer.core.secrets import log, redact
+from streamer.engine.run import Run
+from streamer.engine.supervise import Outcome, supervise
+from streamer.sinks.console import printable
+
+_SIGPIPE = 13
+
+
+def run_pipeline(
+    pipeline: Pipeline, duration_s: float | None, stats: Path | None, debug: bool
+) -> int:
+    """Returns the exit status."""
+    plan = plan_of(pipeline)
+    for stream in plan.streams:
+        if stream.source.pushed and duration_s is None:
+            raise SpecError(
+                f'source "{stream.name}" waits for a Python program to push data. '
+                f"To feed it from here, add --input {stream.name}=FILE."
+            )
+    if stats:
+        plan.claims.claim("--stats", stats)
+        if stats.is_dir() or not stats.parent.is_dir():
+            raise SpecError(
+                f"--stats: {stats} cannot be written. Name a file in a folder that exists."
+            )
+    log.addHandler(_ToStandardError())
+
+    with ExitStack() as stack:
+
+        def on_start(run: Run) -> None:
+            if sys.stderr.isatty():
+                from streamer.cli.status import status_display
+
+                stack.enter_context(status_display(run))
+
+        outcome = supervise(pipeline.start(), duration_s, on_start)
+
+    status = _status(outcome, len(plan.sinks), debug)
+    if stats and outcome.statistics:
+        try:
+            stats.write_text(json.dumps(outcome.statistics, indent=2) + "\n")
+        except OSError as error:
+            raise RunError(f"--stats: {stats} cannot be written: {error.strerror}.") from None
+    return status
+
+
+def _status(outcome: Outcome, sinks: int, debug: bool) -> int:
+    if outcome.error and not isinstance(outcome.error, OutputClosed):
+        if debug:
+            lines = traceback.format_exception(outcome.error.__cause__ or outcome.error)
+            print(redact("".join(lines)), end="", file=sys.stderr)
+        print_error(outcome.error)
+        return FAILED
+    # A closed pipe is the reader's own choice, unless it leaves other sinks short.
+    signal = outcome.signal or (_SIGPIPE if outcome.error and sinks > 1 else None)
+    sources = outcome.statistics.get("sources", [])
+    all_live = sources and all(source["live"] for source in sources)
+    if signal and not all_live and not outcome.statistics.get("complete"):
+        return SIGNALLED + signal
+    if unreadable := sum(source["unreadable"] for source in sources):
+        if (files := sum(source["files"] for source in sources)) > 1:
+            log.error(f"{unreadable} of {files} files could not be read")
+        return FAILED
+    return 0
+
+
+class _ToStandardError(logging.Handler):
+    """Looks `sys.stderr` up each time, as the status display stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"{record.levelname.lower()}: {printable(record.getMessage())}\n")

@@ -1,0 +1,35 @@
+"""`streamer init`."""
+
+import sys
+from pathlib import Path
+
+from streamer.cli.printing import print_json, print_table
+from streamer.config.shipped import shipped_pipelines
+from streamer.core.errors import SpecError, explain, unknown
+
+
+def list_pipelines(json: bool) -> None:
+    # Each begins with a comment that says what it does.
+    summaries = {
+        name: path.read_text("utf-8").partition("\n")[0].lstrip("# ")
+        for name, path in shipped_pipelines().items()
+    }
+    if json:
+        print_json([{"name": name, "summary": summary} for name, summary in summaries.items()])
+    else:
+        print_table(list(summaries.items()))
+
+
+def copy_pipeline(name: str) -> None:
+    name, shipped = name.removesuffix(".toml"), shipped_pipelines()
+    if name not in shipped:
+        raise SpecError(unknown("pipeline", name, shipped))
+    target = Path(f"{name}.toml")
+    try:
+        with target.open("xb") as file:
+            file.write(shipped[name].read_bytes())
+    except FileExistsError:
+        raise SpecError(f"{target} is already here. Move it away, to get a new copy.") from None
+    except OSError as error:
+        raise SpecError(explain(error)) from None
+    print(f"Wrote {target}. Try: streamer run {target}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""What the reporting commands compute, as functions that return data."""
