@@ -7,7 +7,7 @@ from typing import Any
 
 from streamer.config.overrides import parse_setting
 from streamer.config.pipeline import Pipeline, load
-from streamer.sinks.console import printable
+from streamer.core.text import printable
 
 
 def load_pipeline(

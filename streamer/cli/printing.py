@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from streamer.sinks.console import printable
+from streamer.core.text import printable
 
 
 def print_json(report: Any) -> None:

@@ -11,9 +11,9 @@ from streamer.cli.exiting import FAILED, SIGNALLED, print_error
 from streamer.config.pipeline import Pipeline, plan_of
 from streamer.core.errors import OutputClosed, RunError, SpecError
 from streamer.core.secrets import log, redact
+from streamer.core.text import printable
 from streamer.engine.run import Run
 from streamer.engine.supervise import Outcome, supervise
-from streamer.sinks.console import printable
 
 _SIGPIPE = 13
 

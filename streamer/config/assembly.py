@@ -8,9 +8,9 @@ from typing import Any
 from streamer.config.components import factory, label_of, refused, split, stage_node
 from streamer.config.document import Document
 from streamer.config.library import Library
-from streamer.config.options import build, options_of
+from streamer.config.options import build, from_environment, options_of
 from streamer.config.tables import FlowTable, QueueTable, SinkTable
-from streamer.core.errors import Problems, unknown
+from streamer.core.errors import Problems, SpecError, unknown
 from streamer.engine.graph import FlowNode, Graph, QueueOverride, SinkNode, SourceNode
 from streamer.models.fetch import Progress
 
@@ -93,13 +93,13 @@ def _override(table: QueueTable) -> QueueOverride:
 def _inputs(document: Document, kind: str, name: str, problems: Problems) -> list[str]:
     given: Any = document[kind][name].get("inputs")
     known, found = [*document["sources"], *document["flows"]], []
-    for each in given if isinstance(given, list) else ():
-        if each in found:
-            problems.add(f"{kind}.{name}", f'inputs names "{each}" twice. Remove one.')
-        elif each in known:
+    for entry in given if isinstance(given, list) else ():
+        with problems.at(f"{kind}.{name}"):
+            if (each := from_environment(entry)) in found:
+                raise SpecError(f'inputs names "{each}" twice. Remove one.')
+            if each not in known:
+                raise SpecError(unknown("input", str(each), known))
             found.append(each)
-        else:
-            problems.add(f"{kind}.{name}", unknown("input", str(each), known))
     return found
 
 

@@ -157,7 +157,7 @@ def _checked(key: str, raw: Any, hint: Any, folder: Path) -> Any:
 
 def _why(error: ValueError, value: Any, hint: Any, secret: bool) -> str:
     if not isinstance(error, ValidationError):
-        return f"{str(error).capitalize()}." if str(error) else f"It takes {describe(hint)}."
+        return f"{error}." if str(error) else f"It takes {describe(hint)}."
     for detail in error.errors():
         if detail["type"].startswith(("greater", "less", "too_", "finite")):
             return detail["msg"].replace("Input should", "It must").replace("should", "must") + "."

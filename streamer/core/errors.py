@@ -81,7 +81,7 @@ def explain(error: BaseException) -> str:
     where, trace = "", error.__traceback__
     while trace:
         frame = trace.tb_frame
-        ours = frame.f_globals.get("__name__", "").startswith(("streamer.", "importlib."))
+        ours = frame.f_globals.get("__name__", "").startswith(("streamer.", "importlib"))
         if not where and not ours:
             where = f" ({frame.f_code.co_filename}, line {trace.tb_lineno})"
         trace = trace.tb_next

@@ -25,7 +25,9 @@ class Template:
         try:
             parts = list(Formatter().parse(text))
         except ValueError as error:
-            raise ValueError(f"{error}. For a brace itself, write {{{{ or }}}}") from None
+            raise ValueError(
+                f"Its braces do not pair up ({error}). For a brace itself, write two"
+            ) from None
         self._parts = [(literal, name, form or "") for literal, name, form, _ in parts]
         self.names = [name for _, name, _ in self._parts if name is not None]
 

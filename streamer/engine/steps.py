@@ -26,6 +26,7 @@ class Step:
         methods = (getattr(self.stage, name, None) for name in ("process", "flush", "interrupt"))
         self.is_async = any(map(inspect.iscoroutinefunction, methods))
         self._warning = RepeatedWarning()
+        self._failure: Exception | None = None
 
     async def feed(self, batch: Batch, out: list[Any]) -> None:
         began = perf_counter()
@@ -55,12 +56,15 @@ class Step:
         out.extend(batch for batch in _listed(made, Batch) if len(batch) or batch.ending)
 
     def _failed(self, error: Exception, batch: Batch, t: float | None = None) -> None:
+        if error is self._failure:  # on its way up from one packet
+            raise error
         self.timing.errors += 1
         origin = batch.origin
         when = "" if t is None else f" at {t:.3f} s"
         place = f"{self._place}, on {origin.file or f'stream {origin.stream}'}{when}"
         if not self._lane.skip_errors:
-            raise failure(place, error)
+            self._failure = failure(place, error)
+            raise self._failure
         self._warning.give(f"{place}: skipped ({self.timing.errors} so far): {explain(error)}")
 
 

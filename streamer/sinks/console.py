@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from streamer.core.result import Result
 from streamer.core.sink import Sink, SinkContext
+from streamer.core.text import printable
 from streamer.sinks.files import refuse_data, standard_output
 from streamer.sinks.jsonl import to_json
 
@@ -52,11 +53,3 @@ def _what(result: Result) -> Iterator[str]:
         yield result.text
     for name, value in result.values.items():
         yield f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={to_json(value)}"
-
-
-def printable(text: str) -> str:
-    """Shows control characters as escapes, so that a label cannot steer the terminal."""
-    return text.translate(_ESCAPES)
-
-
-_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}

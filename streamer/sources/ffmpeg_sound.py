@@ -19,6 +19,8 @@ def decoded(container: InputContainer, reading: Reading) -> Iterator[Chunk]:
         raise SpecError("it has no sound track.")
     whole_s, done_s = (container.duration or 0) / av.time_base, 0.0
     for frame in container.decode(container.streams.audio[0]):
+        if frame.format.name.startswith("s64"):
+            raise SpecError("64-bit integer samples are not supported. Convert it to 16-bit WAV.")
         samples = np.asarray(frame.to_ndarray())
         samples = samples.T if frame.format.is_planar else samples.reshape(frame.samples, -1)
         scale = 1.0 if samples.dtype.kind == "f" else 2.0 ** (1 - 8 * samples.itemsize)

@@ -35,7 +35,7 @@ class Capture:
     def run(self) -> NoReturn:
         threading.Thread(target=self._start, daemon=True).start()
         timeout_s = self._request["timeout_s"]
-        while not self._finished.wait(self._heard_at + timeout_s - time.monotonic()):
+        while not self._finished.wait(timeout_s / 4):
             if time.monotonic() > self._heard_at + timeout_s:
                 self._fail(f"the microphone gave no sound for {timeout_s:g} s. Check its cable.")
         self._fail("the microphone stopped. Check its cable, and the sound server.")

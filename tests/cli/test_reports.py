@@ -1,0 +1,93 @@
+"""check, list, init and inspect."""
+
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from streamer.config.shipped import shipped_pipelines
+from tests.support import tflite
+from tests.support.running import TONES, streamer, write_pipeline
+
+
+def test_check_prints_each_edge_and_opens_nothing(tone_model):
+    done = streamer("check", write_pipeline(TONES, ('"console"', '"csv"\npath = "out.csv"')))
+    for part in (
+        "mono sound at 16000 Hz",
+        "queue of 20, drop_oldest",
+        "mfcc float32 [49, 10]",
+        "scores int8 [3]",
+    ):
+        assert part in done.stdout
+    assert not Path("out.csv").exists()
+    assert (
+        json.loads(streamer("check", "p.toml", "--json").stdout)["sinks"][0]["queue"]["size"]
+        == 1000
+    )
+
+
+def test_check_lists_every_problem_and_exits_2(tone_model):
+    """Fault 23."""
+    write_pipeline(TONES, ("hop_s = 0.1", "coefficients = 13"), ("threshold", "treshold"))
+    done = streamer("check", "p.toml", "--json", status=2)
+    assert (
+        "takes 49 x 10 values, but stage 1 (mfcc) gives 49 x 13" in done.stderr
+        and "treshold" in done.stderr
+    )
+    assert len(json.loads(done.stdout)["problems"]) == 2
+
+
+def test_list_gives_every_option_its_help():
+    entries = json.loads(streamer("list", "--json").stdout)
+    assert {"mfcc", "microphone", "litert", "csv", "models"} <= {entry["type"] for entry in entries}
+    assert all(
+        entry["summary"] and all(option["help"] for option in entry["options"]) for entry in entries
+    )
+    assert "audio_file" in streamer("list").stdout
+    assert "cooldown_s" in streamer("list", "trigger").stdout
+    assert 'Did you mean "trigger"' in streamer("list", "triger", status=2).stderr
+
+
+def test_init_lists_and_copies_but_never_overwrites():
+    assert "keywords_mlperf" in streamer("init").stdout
+    streamer("init", "keywords_mlperf")
+    copy = Path("keywords_mlperf.toml")
+    assert copy.read_bytes() == shipped_pipelines()["keywords_mlperf"].read_bytes()
+    copy.write_text("mine")
+    assert "already here" in streamer("init", "keywords_mlperf", status=2).stderr
+    assert copy.read_text() == "mine"
+
+
+def test_inspect_gives_tensors_quantization_operators_and_hash():
+    model = tflite.identity("m.tflite", (1, 2), "int8", scale=0.5, zero=-3)
+    report = json.loads(streamer("inspect", model, "--json").stdout)
+    assert report["sha256"] == hashlib.sha256(model.read_bytes()).hexdigest()
+    (found,) = report["models"]
+    assert found["inputs"] == [
+        {
+            "name": "x",
+            "shape": [1, 2],
+            "dtype": "int8",
+            "quantization": {"scale": 0.5, "zero_point": -3},
+        }
+    ]
+    assert (found["id"], found["operators"]) == (0, {"RESHAPE": 1})
+    assert "scale 0.5, zero point -3" in streamer("inspect", model).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("m.tflite", "damaged"), ("m.txt", "no runtime is known")]
+)
+def test_inspect_explains_a_file_that_is_no_model(name, expected):
+    Path(name).write_text("not a model")
+    assert expected in streamer("inspect", name, status=2).stderr
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "streamer", "--help"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "typer" in imported
+    assert {"numpy", "pydantic", "av", "anyio", "rich"}.isdisjoint(imported)

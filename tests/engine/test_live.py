@@ -1,0 +1,179 @@
+"""Live sources: holes, reconnects and overload."""
+
+import threading
+import time
+from datetime import UTC, datetime
+
+import anyio
+import numpy as np
+import pytest
+
+from streamer import RunError
+from streamer.core.errors import SourceLost
+from streamer.core.source import Lost
+from tests.support import data
+from tests.support.parts import INFER, Connections, blocks
+from tests.support.running import assert_counts_add_up, audio, one_flow, problems, results, until
+from tests.support.tflite import TONE_LABELS
+
+pytestmark = pytest.mark.anyio
+ROOMY = {"queue": {"size": 1000}}
+
+
+async def heard(connections, *stages, flow=ROOMY, after=None, **tables):
+    """The results up to the end of the scripts, and the run's statistics."""
+    ended = threading.Event()
+    connections[-1] += [ended.set, SourceLost("the script ended.")]
+    async with one_flow(
+        {"type": Connections(connections)}, *stages, flow=flow, **tables
+    ).start() as run:
+        subscription = run.results("out", records="all", fields=["tensors"] if stages else None)
+        await until(ended.is_set)
+        if after:
+            after()
+        run.stop()
+        return [result async for result in subscription], run.statistics()
+
+
+def ramp(seconds):
+    return np.arange(seconds * 16000, dtype="f4")
+
+
+def assert_unbroken(found):
+    """Each window of a ramp holds just the samples that its time says."""
+    for result in found:
+        window = result.tensors["window"]
+        np.testing.assert_array_equal(window, np.arange(-len(window), 0) + round(result.t * 16000))
+
+
+async def test_a_slow_flow_drops_the_oldest_sound_and_no_window_spans_the_hole():
+    """Fault 2."""
+    entered, release = threading.Event(), threading.Event()
+
+    def stuck(packet):
+        entered.set()
+        release.wait()
+        return packet
+
+    sound = blocks(ramp(10))
+    script = [*sound[:5], entered.wait, *sound[5:]]
+    window = {"type": "window", "length_s": 0.5, "hop_s": 0.1}
+    found, statistics = await heard([script], window, stuck, flow={}, after=release.set)
+
+    assert_unbroken(found)
+    assert found[0].t == 0.5 and found[1].t >= 8.5 and found[-1].t == 10
+    assert_counts_add_up(statistics["queues"])
+    assert statistics["queues"][0]["size"] == 20  # two seconds
+    assert statistics["queues"][0]["dropped"] in (75, 76)  # its ending may take a place too
+
+
+async def test_sound_that_the_source_lost_is_counted_and_time_runs_on():
+    sound = blocks(ramp(2))
+    script = [*sound[:7], Lost(3200), *sound[9:]]
+    found, statistics = await heard([script], {"type": "window", "length_s": 0.5})
+    assert_unbroken(found)
+    assert [(result.epoch, result.t) for result in found] == [(0, 0.5), (0, 1.4), (0, 1.9)]
+    assert statistics["sources"][0]["lost_s"] == 0.2
+
+
+async def test_nothing_stale_fires_after_a_reconnect(tone_model, caplog):
+    """Fault 5: cut in mid-word, and resumed with silence."""
+    stages = [
+        {"type": "mfcc", "preset": "mlperf"},
+        INFER,
+        {"type": "trigger", "threshold": 0.9, "smooth_s": 0.3},
+    ]
+    models = {"m": {"path": tone_model, "labels": TONE_LABELS}}
+    word, quiet = blocks(data.tone(300, 1.2)), blocks(data.silence(2))
+
+    whole, _ = await heard([[*word[:9], *quiet]], *stages, models=models)
+    cut, statistics = await heard(
+        [[*word[:9], SourceLost("unplugged.")], [*quiet]], *stages, models=models
+    )
+    fresh, _ = await heard([[*quiet]], *stages, models=models)
+
+    assert any(result.event for result in whole)
+    assert not any(result.event for result in cut)
+    assert [(r.epoch, r.t, r.tensors["scores"].tolist()) for r in cut] == [
+        (1, r.t, r.tensors["scores"].tolist()) for r in fresh
+    ]
+    assert statistics["sources"][0]["reconnects"] == 1
+    assert "sources.in is offline, and will be tried again: unplugged." in caplog.text
+    assert "sources.in is back online" in caplog.text
+
+
+def level(packet):
+    return packet.replace(values={"level": packet.data.max()})
+
+
+ALARM = [level, {"type": "trigger", "value": "level", "end_after_s": 1}]
+LOUD = np.ones(1600, "f4")
+
+
+def kinds(found):
+    return [(result.event.id, result.event.kind) for result in found if result.event]
+
+
+async def test_an_open_event_carries_over_a_short_break_and_ends_at_shutdown():
+    found, _ = await heard([[LOUD, SourceLost("")], [LOUD, LOUD]], *ALARM)
+    assert kinds(found) == [(1, "start"), (1, "end")]
+
+
+async def test_a_long_break_ends_open_events(monkeypatch):
+    monkeypatch.setattr("streamer.engine.reader.LONG_BREAK_S", 0.05)
+    found, _ = await heard([[LOUD, SourceLost("")], [LOUD]], *ALARM)
+    assert kinds(found) == [(1, "start"), (1, "end"), (2, "start"), (2, "end")]
+
+
+async def test_retries_back_off(monkeypatch):
+    monkeypatch.setattr("streamer.engine.reader.FIRST_RETRY_S", 0.02)
+    tried = []
+    absent = [[lambda: tried.append(time.monotonic()), SourceLost("absent.")] for _ in range(5)]
+    found, _ = await heard([*absent, [LOUD]])
+    assert np.all(np.diff(tried) >= [0.02, 0.04, 0.08, 0.16])
+    assert [result.epoch for result in found] == [0]
+
+
+async def test_any_other_error_of_a_live_source_stops_the_run():
+    async with one_flow({"type": Connections([[KeyError("bug")]])}).start() as run:
+        with pytest.raises(RunError, match=r"sources\.in: KeyError"):
+            await run.wait()
+
+
+async def test_a_stalled_subscriber_loses_ordinary_records_before_events():
+    script = [LOUD * 0, LOUD, *[LOUD * 0] * 1200]
+    found, statistics = await heard([script], *ALARM, flow={"queue": {"size": 2000}})
+    assert kinds(found) == [(1, "start"), (1, "end")]
+    assert len(found) + statistics["queues"][-1]["dropped"] == 1202
+
+
+def test_realtime_paces_a_file_and_makes_it_live():
+    source = audio(data.write_sound("a.wav", data.noise(0.6)), realtime=True)
+    began = datetime.now(UTC)
+    found = results(one_flow(source, {"type": "window", "length_s": 0.2}))
+    assert [(result.epoch, result.t, result.file) for result in found] == [
+        (0, t, "a.wav") for t in (0.2, 0.4, 0.6)
+    ]
+    assert all((result.time - began).total_seconds() >= result.t for result in found)
+    assert found[-1].time <= datetime.now(UTC)
+
+
+async def test_loop_reads_the_files_again_until_the_run_stops():
+    source = audio(data.write_sound("a.wav", data.noise(1)), loop=True)
+    async with one_flow(source, {"type": "window", "length_s": 0.5}).start() as run:
+        subscription = run.results("out")
+        with anyio.fail_after(10):
+            assert [(await anext(subscription)).t for _ in range(5)] == [0.5, 1, 0.5, 1, 0.5]
+
+
+@pytest.mark.parametrize("where", ["flow", "sink"])
+def test_block_after_a_live_source_is_refused(where):
+    block = {"queue": {"when_full": "block"}}
+    tables = (
+        {"flow": block}
+        if where == "flow"
+        else {"sinks": {"s": {"type": "console", "inputs": ["out"], **block}}}
+    )
+    assert 'would stall the live source "in"' in problems(
+        {"type": "microphone"}, make=one_flow, **tables
+    )

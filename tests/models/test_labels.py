@@ -1,0 +1,62 @@
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from streamer import SpecError
+from streamer.models.labels import read_labels
+from streamer.testing import run_stage
+from tests.support import tflite
+from tests.support.parts import INFER
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "yes\ncaf\u00e9, bar\n3 d"),
+        ("a.txt", "\ufeffyes \r\ncaf\u00e9, bar\r\n3 d\r\n\r\n"),
+        ("a.txt", "0  yes\n2  3 d\n\n1  caf\u00e9, bar\n"),
+        ("a.csv", 'index,mid,display_name\n0,/m/a,yes\n1,/m/b,"caf\u00e9, bar"\n2,/m/c,3 d\n'),
+        (
+            "a.CSV",
+            "\ufeffMine;\r\n\r\nID;Display Name\r\n2;3 d\r\n;\r\n0;yes\r\n1;caf\u00e9, bar\r\n",
+        ),
+    ],
+    ids=["plain", "windows", "numbered", "csv", "spreadsheet"],
+)
+def test_files_as_people_save_them(name, text):
+    Path(name).write_bytes(text.encode())
+    assert read_labels(Path(name)) == ("yes", "caf\u00e9, bar", "3 d")
+
+
+@pytest.mark.parametrize("text", ["0 person\n2 car", "person\n\ncar"])
+def test_an_unused_id_keeps_its_place(text):
+    Path("a.txt").write_text(text)
+    assert read_labels(Path("a.txt")) == ("person", "1", "car")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", b"\n", "holds no labels"),
+        ("a.txt", "yes".encode("utf-16"), "Save it as UTF-8"),
+        ("a.csv", b"0,yes\n1,no\n", "no column of names"),
+    ],
+)
+def test_an_unclear_file_is_refused(name, content, expected):
+    Path(name).write_bytes(content)
+    with pytest.raises(SpecError, match=expected):
+        read_labels(Path(name))
+
+
+def test_a_models_own_labels_are_the_default():
+    model = tflite.identity("m.tflite", (1, 2))
+    with zipfile.ZipFile(model, "a") as archive:
+        archive.writestr("labels.txt", "cat\ndog\n")
+    Path("mine.txt").write_text("Katze\nHund\n")
+
+    def best(**options):
+        stages, models = [INFER, {"type": "classify"}], {"m": {"path": model, **options}}
+        return run_stage(stages, [[0.0, 1.0]], models=models)[0].classes[0].label
+
+    assert (best(), best(labels="mine.txt")) == ("dog", "Hund")

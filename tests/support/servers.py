@@ -1,0 +1,94 @@
+"""Real servers on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+from contextlib import contextmanager
+from ctypes.util import find_library
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from tests.support.running import wait_until
+
+
+@contextmanager
+def http_server(respond):
+    """Yields its address. `respond` is given each request's handler."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            respond(self)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def reply(request, content, status=200, length=True):
+    request.send_response(status)
+    if length:
+        request.send_header("Content-Length", str(len(content) if length is True else length))
+    request.end_headers()
+    request.wfile.write(content)
+
+
+class PulseAudio:
+    """A private sound server. What is played into a sink is heard by the microphone of its name."""
+
+    def __init__(self, folder, microphones=("mic",)):
+        self._folder, self._microphones = Path(folder), microphones
+        devices = [f'pcm.{name} {{ type pulse device "{name}.monitor" }}' for name in microphones]
+        lines = ["pcm.!default { type pulse }", "ctl.!default { type pulse }", *devices]
+        (self._folder / "asound.conf").write_text("\n".join(lines))
+        self.environment = {
+            "HOME": str(folder),
+            "XDG_RUNTIME_DIR": str(folder),
+            "PULSE_SERVER": f"unix:{folder}/s",
+            "ALSA_CONFIG_PATH": f"{folder}/asound.conf",
+        }
+
+    def start(self):
+        command = ["pulseaudio", "-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no"]
+        command += ["--disable-shm", "-L"]
+        command += [f"module-native-protocol-unix socket={self._folder}/s auth-anonymous=1"]
+        for name in self._microphones:
+            sink = f"sink_name={name} rate=16000 channels=1 format=s16le norewinds=1"
+            command += ["-L", f"module-null-sink {sink}"]
+        environment = os.environ | self.environment
+        self.process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+        default = f"{self._microphones[0]}.monitor"
+        wait_until(lambda: self._call("pactl", "set-default-source", default).returncode == 0)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def play(self, file, microphone="mic"):
+        self._call("paplay", "-d", microphone, str(file)).check_returncode()
+
+    def _call(self, *command):
+        environment = os.environ | self.environment
+        return subprocess.run(command, env=environment, capture_output=True, timeout=120)
+
+
+@contextmanager
+def pulseaudio(microphones=("mic",)):
+    if not (shutil.which("pulseaudio") and shutil.which("paplay") and find_library("portaudio")):
+        pytest.skip("needs pulseaudio, pulseaudio-utils, libasound2-plugins and libportaudio2")
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        server = PulseAudio(folder, microphones)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.kill()
