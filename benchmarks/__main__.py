@@ -1,0 +1,28 @@
+"""python -m benchmarks [NAME ...]"""
+
+import os
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+NAMES = ["from_file", "live", "footprint"]
+
+
+def main(names: list[str]) -> None:
+    # As the command line sets it. The numpy loop gains from it too.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from benchmarks.measuring import SHARED
+
+    if not SHARED.is_dir() or not set(names) <= set(NAMES):
+        sys.exit(f"Choose from {', '.join(NAMES)}. They need the test data in {SHARED}.")
+    os.environ["STREAMER_MODEL_PATH"] = str(SHARED / "models")
+    for name in names:
+        benchmark = import_module(f"benchmarks.{name}")
+        print(f"\n{name}: {benchmark.__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            benchmark.report(Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or NAMES)

@@ -1,0 +1,35 @@
+"""Times several ways of doing one job, interleaved, so that the machine's moods hit them alike."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = (ROOT / os.environ.get("STREAMER_TEST_DATA", "../shared")).resolve()
+RATE = 16000
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def interleaved(jobs: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, np.ndarray]:
+    """Each job returns its own figure. The result has one for each round."""
+    figures = [[job() for job in jobs.values()] for _ in range(rounds)]
+    return dict(zip(jobs, np.array(figures).T, strict=True))
+
+
+def spread(figures: np.ndarray) -> str:
+    return f"{statistics.median(figures):.2f} ({figures.min():.2f} to {figures.max():.2f})"
+
+
+def read_speech(minutes: float) -> np.ndarray:
+    path = SHARED / "data/speech/false_alarm_test.ogg"
+    return np.clip(soundfile.read(path, round(minutes * 60 * RATE), dtype="float32")[0], -1, 1)
