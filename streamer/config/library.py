@@ -76,6 +76,6 @@ def backend_for(path: Path) -> str:
     if (backend := BACKEND_FOR_SUFFIX.get(path.suffix.lower())) is None:
         raise SpecError(
             f"no runtime is known for {path.name}. "
-            f"Use a {' or '.join(BACKEND_FOR_SUFFIX)} file, or name the model's device."
+            f"Use a {', '.join(BACKEND_FOR_SUFFIX)} file, or name the model's device."
         )
     return backend

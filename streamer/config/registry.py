@@ -23,13 +23,17 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         "window": "window:Window",
         "log_mel": "audio.log_mel:LogMel",
         "mfcc": "audio.mfcc:Mfcc",
+        "micro_features": "audio.micro_features:MicroFeatures",
+        "gate": "gate:Gate",
         "infer": "infer:Infer",
         "dequantize": "dequantize:Dequantize",
         "classify": "classify:Classify",
         "trigger": "trigger:Trigger",
+        "ctc": "audio.ctc:Ctc",
     },
     "backend": {
         "litert": "litert:LiteRT",
+        "onnx": "onnx:Onnx",
     },
     "sink": {
         "console": "console:Console",
@@ -40,7 +44,7 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
 }
 
 #: The backend that runs a model on the CPU when it names no device.
-BACKEND_FOR_SUFFIX = {".tflite": "litert", ".lite": "litert"}
+BACKEND_FOR_SUFFIX = {".tflite": "litert", ".lite": "litert", ".onnx": "onnx", ".ort": "onnx"}
 
 _from_pipeline_folders: set[str] = set()
 

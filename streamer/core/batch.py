@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamer.core.findings import NO_FINDINGS, Findings
 from streamer.core.packet import Array, Origin, Packet, Tensors
 from streamer.core.quantization import Quantization
+from streamer.core.spec import DataSpec
 
 Indices = NDArray[np.intp]
 NO_ROWS: Indices = np.empty(0, np.intp)
@@ -52,6 +53,30 @@ class Batch:
         members.setdefault("findings", (NO_FINDINGS,) * len(t))
         ends = np.zeros(len(t), np.intp)
         return cls(origin=origin, t=np.array(t, np.float64), data=np.empty(0), ends=ends, **members)
+
+    @classmethod
+    def of_items(cls, origin: Origin, spec: DataSpec, start: int, arrays: Tensors) -> Self:
+        """As a source gives them: one moment for each array, or one at the end of some sound."""
+        for array in arrays.values():
+            array.flags.writeable = False
+        data = next(iter(arrays.values()))
+        ends: Indices | None = None
+        if spec.kind == "sound":
+            ends = positions = np.array([len(data)])
+            rows, arrays = NO_ROWS, {}
+        else:
+            rows = positions = np.arange(len(data))
+        t, findings = (start + positions) / spec.rate_hz, (NO_FINDINGS,) * len(positions)
+        return cls(
+            origin=origin,
+            t=t,
+            findings=findings,
+            data=data,
+            start=start,
+            ends=ends,
+            rows=rows,
+            tensors=arrays,
+        )
 
     def __len__(self) -> int:
         return len(self.t)

@@ -55,9 +55,13 @@ class Spec:
     members: frozenset[str] = frozenset()
     #: False after code that did not say what it gives. Checks then wait for the data.
     exact: bool = True
-    #: For windows: the time from one to the next, and how much of the stream each one stands for.
+    #: For windows: the time from one to the next, how much of the stream each one stands for, and
+    #: how much earlier data it holds besides.
     hop_s: float | None = None
     span_s: float | None = None
+    context_s: float = 0.0
+    #: Whether packets carry events, of this flow or an earlier one, and whether those have ends.
+    events: Literal["starts", "starts and ends"] | None = None
     #: For messages: what made the tensors, and how it could make another shape.
     made_by: str = field(default="the source", compare=False)
     advise: Callable[[Shape], str] | None = field(default=None, compare=False)
@@ -69,6 +73,12 @@ class Spec:
         """The spec after a stage that puts these tensors in place of the last."""
         fresh = {"tensors": tensors, "labels": (), "exact": True, "advise": None}
         return self.replace(**fresh | changes)
+
+    def with_new_moments(self, *tensors: TensorSpec, **changes: Any) -> Self:
+        """The spec after a stage that regroups the data. Findings stay with the old moments."""
+        members = self.members - {"classes", "values", "text", "event", "features"}
+        fresh = {"members": members, "hop_s": None, "span_s": None, "context_s": 0, "events": None}
+        return self.with_tensors(*tensors, **fresh | changes)
 
     def adding(self, *members: str) -> Self:
         return self.replace(members=self.members.union(members))

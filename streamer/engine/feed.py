@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamer.core.batch import NO_ROWS, Batch, Ending
+from streamer.core.batch import Batch, Ending
 from streamer.core.errors import SpecError
-from streamer.core.findings import NO_FINDINGS
 from streamer.core.packet import Array, Origin, Tensors
 from streamer.core.secrets import redact
 from streamer.core.spec import TensorSpec
@@ -37,31 +36,12 @@ class Feed:
     async def send(self, block: Array | Tensors) -> None:
         names = [tensor.name for tensor in self._spec.tensors] or ["data"]
         tensors = dict(block) if isinstance(block, Mapping) else {names[0]: block}
-        for array in tensors.values():
-            array.flags.writeable = False
         data = self._latest = next(iter(tensors.values()))
         if not len(data):
             return
         start, self._position = self._position, self._position + len(data)
         self._items += len(data)
-        if self._spec.data.kind == "sound":  # one moment for the block, at its end
-            t, ends, rows, tensors = np.array([self.t]), np.array([len(data)]), NO_ROWS, {}
-        else:
-            ends, rows = None, np.arange(len(data))
-            t = (start + rows) / self._spec.data.rate_hz
-        findings = (NO_FINDINGS,) * len(t)
-        await self._put(
-            Batch(
-                origin=self._origin(),
-                t=t,
-                findings=findings,
-                data=data,
-                start=start,
-                ends=ends,
-                rows=rows,
-                tensors=tensors,
-            )
-        )
+        await self._put(Batch.of_items(self._origin(), self._spec.data, start, tensors))
 
     async def send_given(self, data: Any) -> None:
         """Sends a caller's item, or items along a leading axis, after checking and copying them."""

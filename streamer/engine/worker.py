@@ -7,7 +7,8 @@ import numpy as np
 
 from streamer.core.backend import Backend, Instance
 from streamer.core.model import Model, adapt
-from streamer.core.packet import Tensors
+from streamer.core.packet import Array, Tensors
+from streamer.core.spec import TensorSpec
 
 
 class Worker:
@@ -32,20 +33,14 @@ class Worker:
         if key not in self._instances:
             self._instances[key] = self._backend.load(model.file)
         run, feed = self._instances[key].run, {**model.constants, **state}
-        rows = len(next(iter(inputs.values())))
         answers = []
-        for row in range(rows):
+        for row in range(len(next(iter(inputs.values())))):
             for name, array in inputs.items():
                 feed[name] = array[row, ...]
             answers.append(run(feed))
             if model.state:
                 feed.update(_fed_back(model, answers[-1]))
-        outputs = {
-            tensor.name: np.array([answer[tensor.name] for answer in answers]).reshape(
-                rows, *tensor.shape
-            )
-            for tensor in model.outputs
-        }
+        outputs = {tensor.name: _stacked(answers, tensor) for tensor in model.outputs}
         return outputs, {name: feed[name] for name in state}
 
     def release(self, stream: Hashable) -> None:
@@ -58,6 +53,14 @@ class Worker:
             stack.callback(self._backend.close)
             for key in list(self._instances):
                 stack.callback(self.release, key)
+
+
+def _stacked(answers: list[Tensors], row: TensorSpec) -> Array:
+    """One output's rows, with the row axis in place of the model's own batch axis."""
+    stacked = np.array([answer[row.name] for answer in answers])
+    return (
+        stacked[:, 0] if stacked.ndim == len(row.shape) + 2 and stacked.shape[1] == 1 else stacked
+    )
 
 
 def _fed_back(model: Model, outputs: Tensors) -> Tensors:

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import os
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -60,3 +61,16 @@ def official_validation():
             if row["split"] == "validation" and bucket * 100 / (2**27 - 1) < 10:
                 chosen.setdefault(row["label"], []).append(int(row["clip"]))
     return chosen
+
+
+def shuffled_keywords(words, seed=0, apart_s=2):
+    """Every validation clip of these words in one stream, and the word and start of each."""
+    spoken = [(word, clip) for word in words for clip in clips(word)]
+    order = np.random.default_rng(seed).permutation(len(spoken))
+    stream = np.zeros((len(spoken) + 1, apart_s * RATE), "f4")
+    stream[1:, :RATE] = [spoken[i][1] for i in order]
+    return stream.ravel(), [(spoken[i][0], (place + 1) * apart_s) for place, i in enumerate(order)]
+
+
+def stages_of(pipeline_file, flow):
+    return tomllib.loads(Path(pipeline_file).read_text("utf-8"))["flows"][flow]["stages"]

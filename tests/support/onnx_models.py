@@ -1,0 +1,44 @@
+"""Writes small, real ONNX models."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+
+def _save(path, nodes, inputs, outputs, weights=(), **options):
+    def described(tensors):
+        return [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+            for name, shape in tensors.items()
+        ]
+
+    graph = helper.make_graph(nodes, "test", described(inputs), described(outputs), weights)
+    onnx.save(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]),
+        path,
+        **options,
+    )
+    return Path(path)
+
+
+def accumulator(path):
+    """Recurrent: total = gain * x + before, for x of any length. `after` is to feed back."""
+    nodes = [
+        helper.make_node("Mul", ["x", "gain"], ["scaled"]),
+        helper.make_node("Add", ["scaled", "before"], ["total"]),
+        helper.make_node("Identity", ["total"], ["after"]),
+    ]
+    shape = ["batch", "length"]
+    return _save(
+        path, nodes, {"x": shape, "before": shape, "gain": []}, {"total": shape, "after": shape}
+    )
+
+
+def with_external_weights(path, weights_name):
+    """y = x @ (2 I), with the matrix in a file of its own."""
+    weights = [numpy_helper.from_array(2 * np.eye(4, dtype="f4"), "w")]
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    options = {"save_as_external_data": True, "location": weights_name, "size_threshold": 0}
+    return _save(path, nodes, {"x": [1, 4]}, {"y": [1, 4]}, weights, **options)
