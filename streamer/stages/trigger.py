@@ -63,7 +63,9 @@ class Trigger(Stage):
         self._origin: Origin | None = None
         self._t, self._quiet_until = 0.0, -inf
         self.interrupt()
-        return spec.adding("event")
+        events = "starts" if self.end_after_s is None else "starts and ends"
+        # An end can be waited for only if every event has one.
+        return spec.adding("event").replace(events="starts" if spec.events == "starts" else events)
 
     def process(self, batch: Batch) -> Batch:
         moments, scores = self._read(batch)

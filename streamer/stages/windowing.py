@@ -51,10 +51,8 @@ class Windowing(Stage, ABC):
         self._name, self._rate_hz = tensor.name, spec.data.rate_hz
         self._length, self._hop, self._context = length, hop, context
         self._held: Array | None = None
-        # These are new moments: what earlier stages found belongs to theirs.
-        members = spec.members - {"classes", "values", "text", "event", "features"}
-        hop_s, span_s = hop / self._rate_hz, length / self._rate_hz
-        return spec.with_tensors(tensor, members=members, hop_s=hop_s, span_s=span_s)
+        hop_s, span_s, context_s = (items / self._rate_hz for items in (hop, length, context))
+        return spec.with_new_moments(tensor, hop_s=hop_s, span_s=span_s, context_s=context_s)
 
     @abstractmethod
     def _tensor(self, items: Array, count: int) -> Array:

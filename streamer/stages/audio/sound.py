@@ -9,10 +9,14 @@ from streamer.core.stage import Context
 from streamer.stages.window import Window
 
 
-def check_sound(spec: Spec, context: Context, rate_hz: float) -> None:
-    """For a stage that makes its own windows of mono sound at one rate."""
+def check_mono(spec: Spec) -> None:
     if squeezed(spec.data.shape):
         raise SpecError(f"this takes mono sound, but the source gives {spec.data}.")
+
+
+def check_sound(spec: Spec, context: Context, rate_hz: float) -> None:
+    """For a stage that makes its own windows of mono sound at one rate."""
+    check_mono(spec)
     if spec.data.rate_hz != rate_hz:
         raise SpecError(
             f'this takes sound at {rate_hz:g} Hz, but source "{context.stream}" gives '
