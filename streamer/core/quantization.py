@@ -19,7 +19,8 @@ class Quantization:
     def quantize(self, real: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
         """Rounds to the nearest step, and saturates."""
         with np.errstate(over="ignore"):
-            steps = np.rint(real / self._along_axis(self.scale))
+            steps = np.asarray(real / self._along_axis(self.scale))
+        np.rint(steps, out=steps)
         steps += self._along_axis(self.zero_point)
         return saturate(steps, dtype)
 

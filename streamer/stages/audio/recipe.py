@@ -69,7 +69,10 @@ class Recipe:
 
     def per_frame(self, frames: Floats) -> Floats:
         """Does all the work on [..., samples] that overlapping windows can share."""
-        spectrum = np.fft.rfft(frames * self._taper, self.fft_size)
+        # numpy pads slowly, and works in float64 unless it has a scale to apply.
+        padded = np.zeros((*frames.shape[:-1], self.fft_size), np.float32)
+        np.multiply(frames, self._taper, out=padded[..., : self.frame])
+        spectrum = np.fft.rfft(padded, norm="forward")
         energy = np.abs(spectrum[..., : len(self._filters)]).astype(np.float32, copy=False)
         if self.spectrum == "power":
             energy *= energy
@@ -79,17 +82,20 @@ class Recipe:
     def per_window(self, frames: Floats, peaks: Floats | None) -> Floats:
         """Finishes [windows, frames, values]. `peaks` are the windows' largest samples."""
         if peaks is not None:
-            gain = np.where(np.abs(peaks) > 1e-12, np.abs(peaks), np.float32(1))
-            frames = frames / (gain**2 if self.spectrum == "power" else gain)[:, None, None]
-        if self._log_needs_window:
-            frames = self._cepstrum(frames)
+            gain = 1 / np.where(np.abs(peaks) > 1e-12, np.abs(peaks), np.float32(1))
+            gain = (gain**2 if self.spectrum == "power" else gain)[:, None, None]
+            frames = self._cepstrum(frames * gain)
+        elif self._log_needs_window:
+            frames = self._cepstrum(frames.copy())
         blocks = [frames, *(derivative @ frames for derivative in self._derivatives)]
         if self.standardize:
             blocks = [_standardized(block) for block in blocks]
         return np.concatenate(blocks, axis=-1) if self.deltas else blocks[0]
 
-    def _cepstrum(self, mel: Floats) -> Floats:
-        logs = mel + np.float32(self.log_offset)
+    def _cepstrum(self, logs: Floats) -> Floats:
+        """Takes mel energies, and overwrites them."""
+        if self.log_offset:
+            logs += np.float32(self.log_offset)
         if self.log_floor:
             np.maximum(logs, np.float32(self.log_floor), out=logs)
         np.log(logs, out=logs)
@@ -105,9 +111,10 @@ class Recipe:
 
     @cached_property
     def _taper(self) -> Floats:
+        """Scaled up by what the FFT divides by."""
         middle = {"hann": 0.5, "hamming": 0.54, "none": 1.0}[self.taper]
         phase = 2 * np.pi * np.arange(self.frame) / self.frame
-        return np.asarray(middle - (1 - middle) * np.cos(phase), np.float32)
+        return np.asarray((middle - (1 - middle) * np.cos(phase)) * self.fft_size, np.float32)
 
     @cached_property
     def _filters(self) -> Floats:
