@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from streamer.config.pipeline import Pipeline, load
     from streamer.core.batch import Batch
     from streamer.core.errors import PipelineError, RunError, SpecError, StreamerError
+    from streamer.core.findings import Detection, Keypoint
     from streamer.core.packet import Packet
     from streamer.core.result import Result
     from streamer.core.spec import Spec, TensorSpec
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Batch",
+    "Detection",
+    "Keypoint",
     "Packet",
     "Pipeline",
     "PipelineError",
@@ -32,6 +35,7 @@ __all__ = [
 
 _HOMES = [
     "core.errors",
+    "core.findings",
     "core.spec",
     "core.packet",
     "core.batch",

@@ -5,11 +5,11 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from annotated_types import Le
 
 from streamer.core.backend import Backend, Instance, ModelFile, ModelInfo
@@ -18,7 +18,7 @@ from streamer.core.options import Count
 from streamer.core.packet import Tensors
 from streamer.core.quantization import Quantization
 from streamer.core.spec import TensorSpec
-from streamer.models.labels import embedded_labels
+from streamer.models.metadata import tflite_metadata
 
 # These keep state in resource variables, or in tensors marked as variable.
 _STATEFUL_OPERATORS = {
@@ -43,17 +43,22 @@ class LiteRT(Backend):
     def describe(self, model: ModelFile) -> ModelInfo:
         content = model.path.read_bytes()
         with _translated(model):
-            interpreter = Interpreter(model_content=content)
+            plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # which allocates at once
+            interpreter = Interpreter(model_content=content, experimental_op_resolver_type=plain)
             operators = Counter(each["op_name"] for each in interpreter._get_ops_details())
             inputs = _named(interpreter.get_input_details())
             shapes = _resize(interpreter, model)
-            if model.shapes:
-                _allocate(interpreter)  # which works out the outputs' shapes
+            # This works out the outputs' shapes. It fails for a model that needs a delegate, which
+            # is for `load` to say.
+            with suppress(RuntimeError):
+                interpreter.allocate_tensors()
             outputs = _named(interpreter.get_output_details())
+        labels, normalisation = tflite_metadata(content)
         return ModelInfo(
             inputs=tuple(_spec(name, detail, shapes[name]) for name, detail in inputs.items()),
             outputs=tuple(_spec(name, detail, detail["shape"]) for name, detail in outputs.items()),
-            labels=embedded_labels(content),
+            labels=labels,
+            normalisation=normalisation,
             operators=dict(operators),
             keeps_state=not _STATEFUL_OPERATORS.isdisjoint(operators),
         )

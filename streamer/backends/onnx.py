@@ -14,6 +14,7 @@ from streamer.core.options import Count
 from streamer.core.packet import Tensors
 from streamer.core.secrets import log
 from streamer.core.spec import TensorSpec
+from streamer.models.metadata import ultralytics_metadata
 
 CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # whatever else it would print also comes back as an exception
@@ -54,7 +55,8 @@ class Onnx(Backend):
             TensorSpec(tensor.name, _batch_of_one(_fixed(tensor.shape, sizes)), _dtype(tensor))
             for tensor in session.get_outputs()
         ]
-        return ModelInfo(tuple(inputs), tuple(outputs))
+        names = session.get_modelmeta().custom_metadata_map.get("names")
+        return ModelInfo(tuple(inputs), tuple(outputs), *ultralytics_metadata(names))
 
     def load(self, model: ModelFile) -> Instance:
         session = self._session(model, self._usable_providers(), optimize=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 app = typer.Typer(
-    help="Runs quantized models on live sound, sensors and files.",
+    help="Runs quantized models on microphones, cameras, sensors and files.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -23,13 +23,14 @@ Inputs = Annotated[
     typer.Option(
         "--input",
         metavar="[NAME=]X",
-        help="For the source: a file, folder or glob, -, mic, mic:NAME or a URL. Repeatable.",
+        help="For the source: files, a folder, -, mic[:NAME], camera:N or a URL. Repeatable.",
     ),
 ]
 Output = Annotated[
     str | None,
     typer.Option(
-        metavar="PATH", help="For the sinks: .jsonl, .csv, .msgpack, or - for JSON Lines."
+        metavar="PATH",
+        help="For the sinks: .jsonl, .csv, .msgpack, .mp4, .jpg, or - for JSON Lines.",
     ),
 ]
 Settings = Annotated[
@@ -108,6 +109,14 @@ def list_(
     from streamer.cli.listing import list_components
 
     list_components(name, json)
+
+
+@app.command()
+def devices(json: Json = False) -> None:
+    """List the microphones and cameras here."""
+    from streamer.cli.hardware import list_hardware
+
+    list_hardware(json)
 
 
 @app.command()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from streamer.core.errors import SpecError
 from streamer.core.packet import Tensors
+from streamer.core.pixels import Normalisation
 from streamer.core.spec import Shape, TensorSpec
 
 
@@ -41,6 +42,7 @@ class ModelInfo:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     labels: tuple[str, ...] = ()
+    normalisation: Normalisation | None = None
     #: How many of each operator, where the format tells.
     operators: Mapping[str, int] = field(default_factory=dict)
     #: Whether one call's result depends on the calls before it.

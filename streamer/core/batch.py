@@ -1,6 +1,6 @@
 """The unit that moves through the graph: consecutive moments of one stream."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamer.core.findings import NO_FINDINGS, Findings
 from streamer.core.packet import Array, Origin, Packet, Tensors
+from streamer.core.picture import Picture, picture_of
 from streamer.core.quantization import Quantization
 from streamer.core.spec import DataSpec
 
@@ -43,6 +44,10 @@ class Batch:
     tensors: Tensors = field(default_factory=dict)
     quantization: Mapping[str, Quantization] = field(default_factory=dict)
     features: Tensors = field(default_factory=dict)
+    #: For rows made from pictures: the box of the source that each spans, padding included; and
+    #: for crops, which of its moment's detections each one is of.
+    regions: Array | None = None
+    owners: Indices | None = None
     #: A batch with either of these goes around the stages.
     error: str | None = None
     ending: Ending | None = None
@@ -102,6 +107,21 @@ class Batch:
             findings[moment] = findings[moment]._replace(**{member: value})
         return self.replace(findings=tuple(findings))
 
+    def with_row_findings(self, member: str, by_row: Iterable[Any]) -> Self:
+        """Sets one member for each row: of its detection if it is a crop, else of its moment."""
+        pairs = zip(self.rows.tolist(), by_row, strict=True)
+        if self.owners is None:
+            return self.with_findings(member, pairs)
+        detections = {
+            moment: list(self.findings[moment].detections or ()) for moment in self.rows.tolist()
+        }
+        for (moment, value), owner in zip(pairs, self.owners.tolist(), strict=True):
+            detections[moment][owner] = detections[moment][owner]._replace(**{member: value})
+        return self.with_findings("detections", ((k, tuple(v)) for k, v in detections.items()))
+
+    def picture(self, moment: int) -> Picture:
+        return picture_of(self.data[moment])
+
     def real(self, name: str) -> Array:
         """A tensor's real values, whether or not it is quantized."""
         quantization = self.quantization.get(name)
@@ -110,22 +130,21 @@ class Batch:
     @cached_property
     def packets(self) -> list[Packet]:
         """Each moment on its own, as views of this batch."""
-        row_of = {moment: row for row, moment in enumerate(self.rows.tolist())}
         single = self.ends is None
         bounds = range(len(self) + 1) if self.ends is None else [0, *self.ends.tolist()]
+        firsts = self.rows.searchsorted(np.arange(len(self) + 1)).tolist()
         packets = []
         for i, (t, findings) in enumerate(zip(self.t.tolist(), self.findings, strict=True)):
-            data = self.data[i, ...] if single else self.data[bounds[i] : bounds[i + 1]]
-            tensors, features = {}, {}
-            if (row := row_of.get(i)) is not None:
-                tensors = {k: data if v is self.data else v[row] for k, v in self.tensors.items()}
-                features = {name: array[row] for name, array in self.features.items()}
-            quantization, start = self.quantization, self.start + bounds[i]
-            packets.append(
-                Packet(
-                    t, data, tensors, quantization, features, findings, self.origin, start, single
-                )
-            )
+            items = self.data[i, ...] if single else self.data[bounds[i] : bounds[i + 1]]
+            rows, tensors, features = slice(firsts[i], firsts[i + 1]), {}, {}
+            if rows.start < rows.stop:
+                own = rows.start if self.owners is None else rows
+                tensors = {k: items if v is self.data else v[own] for k, v in self.tensors.items()}
+                features = {name: array[own] for name, array in self.features.items()}
+            regions = None if self.regions is None else self.regions[rows]
+            owners = None if self.owners is None else self.owners[rows]
+            known = (t, tensors, self.quantization, features, findings, self.origin)
+            packets.append(Packet(*known, items, self.start + bounds[i], single, regions, owners))
         return packets
 
     @classmethod
@@ -142,9 +161,11 @@ class Batch:
 
     @classmethod
     def _joined(cls, packets: list[Packet]) -> Self:
-        first, parts = packets[0], [packet.data for packet in packets]
+        first, parts = packets[0], [packet.items for packet in packets]
         data = np.stack(parts) if first.single else np.concatenate(parts)
         data.flags.writeable = False
+        join: Callable[[list[Any]], Array] = np.stack if first.owners is None else np.concatenate
+        counts = [bool(p.tensors) if p.owners is None else len(p.owners) for p in packets]
         batch = cls(
             origin=first.origin,
             t=np.array([packet.t for packet in packets]),
@@ -152,22 +173,28 @@ class Batch:
             data=data,
             start=first.start,
             ends=None if first.single else np.cumsum([len(part) for part in parts]),
-            rows=np.arange(len(packets)) if first.tensors else NO_ROWS,
-            features={k: np.stack([p.features[k] for p in packets]) for k in first.features},
+            rows=np.repeat(np.arange(len(packets)), counts),
+            features={k: join([p.features[k] for p in packets]) for k in first.features},
+            regions=_concatenated([packet.regions for packet in packets]),
+            owners=_concatenated([packet.owners for packet in packets]),
         )
         tensors = {
-            name: data if array is first.data else np.stack([p.tensors[name] for p in packets])
+            name: data if array is first.items else join([p.tensors[name] for p in packets])
             for name, array in first.tensors.items()
         }
         return batch.with_tensors(tensors, quantization=first.quantization)
 
 
+def _concatenated(parts: list[Any]) -> Array | None:
+    return None if parts[0] is None else np.concatenate(parts)
+
+
 def _follows(last: Packet, packet: Packet) -> bool:
-    size = 1 if last.single else len(last.data)
+    size = 1 if last.single else len(last.items)
     return packet.start == last.start + size and _form(packet) == _form(last)
 
 
 def _form(packet: Packet) -> object:
-    tensors = [(k, v.shape, v.dtype, v is packet.data) for k, v in packet.tensors.items()]
-    item = packet.data.shape if packet.single else packet.data.shape[1:]
+    tensors = [(k, v.shape, v.dtype, v is packet.items) for k, v in packet.tensors.items()]
+    item = packet.items.shape if packet.single else packet.items.shape[1:]
     return packet.origin, packet.single, item, tensors, list(packet.features)

@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+#: x1, y1, x2, y2, in pixels of the upright source picture.
+Box = tuple[float, float, float, float]
 
 
 class Class(NamedTuple):
@@ -13,19 +19,71 @@ class Class(NamedTuple):
     score: float
 
 
+class Keypoint(NamedTuple):
+    label: str
+    x: float
+    y: float
+    score: float
+
+
+class Detection(NamedTuple):
+    """Something found in a picture. The last three members can come from a second model."""
+
+    class_id: int
+    label: str
+    score: float
+    box: Box
+    track: int | None = None
+    keypoints: tuple[Keypoint, ...] | None = None
+    classes: tuple[Class, ...] | None = None
+    detections: "tuple[Detection, ...] | None" = None
+
+
+class Mask(NamedTuple):
+    """A class id for each of the model's pixels, which span `region` of the source picture."""
+
+    ids: NDArray[Any]
+    region: Box
+
+    def at(self, width: int, height: int) -> NDArray[Any]:
+        """The id for each source pixel: its nearest, or 0 where the model did not look."""
+        x1, y1, x2, y2 = self.region
+        rows, columns = self.ids.shape
+        ys = np.floor((np.arange(height) + 0.5 - y1) / (y2 - y1) * rows).clip(-1, rows)
+        xs = np.floor((np.arange(width) + 0.5 - x1) / (x2 - x1) * columns).clip(-1, columns)
+        padded: NDArray[Any] = np.pad(self.ids, 1).take(ys.astype(np.intp) + 1, 0)
+        return padded.take(xs.astype(np.intp) + 1, 1)
+
+
 class Event(NamedTuple):
     id: int
     kind: Literal["start", "end"]
     label: str
     score: float
     flow: str  # where it was raised: later flows see it, but do not report it
+    track: int | None = None
+    box: Box | None = None
+    zone: str | None = None
 
 
 class Findings(NamedTuple):
     classes: tuple[Class, ...] | None = None
+    detections: tuple[Detection, ...] | None = None
+    mask: Mask | None = None
     events: tuple[Event, ...] = ()
     values: Mapping[str, Any] = NOTHING
     text: str | None = None
+    #: Nothing moved, so no model is run on this frame.
+    skipped: bool = False
 
 
 NO_FINDINGS = Findings()
+
+
+def clipped(box: Any, size: tuple[int, int]) -> Box:
+    """A box held to the picture, to a hundredth of a pixel."""
+    x1, y1, x2, y2 = (
+        round(min(max(float(value), 0.0), float(limit)), 2)
+        for value, limit in zip(box, size * 2, strict=True)
+    )
+    return x1, y1, x2, y2

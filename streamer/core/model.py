@@ -1,18 +1,21 @@
 """A model as a pipeline uses it: its file, its device, and how a stream's tensors reach it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
 from streamer.core.backend import ModelFile, ModelInfo
 from streamer.core.packet import Array, Tensors
+from streamer.core.pixels import Normalisation, PixelAdapter
 from streamer.core.quantization import Quantization, saturate
 from streamer.core.spec import Shape, TensorSpec, squeezed
+
+Adapter = Callable[[Array, Quantization | None], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,9 @@ class Model:
     constants: Tensors = field(default_factory=dict)
     #: Each output that is fed back, and the input that takes it.
     state: Mapping[str, str] = field(default_factory=dict)
+    #: As the pipeline gives it. The file's own, in `info`, is for pictures only.
+    normalisation: Normalisation | None = None
+    color_order: Literal["rgb", "bgr"] = "rgb"
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -46,6 +52,19 @@ class Model:
     def streaming(self) -> bool:
         """Whether it must see each part of a stream once, and in order."""
         return self.info.keeps_state or bool(self.state)
+
+    def adapter(self, wanted: TensorSpec, *, pixels: bool) -> Adapter:
+        """What turns a stream's rows, of RGB bytes or of anything else, into one input."""
+        if pixels:
+            convert = PixelAdapter(
+                wanted, self.normalisation or self.info.normalisation, self.color_order
+            )
+            return lambda rows, _: convert(rows)
+        if (scaling := self.normalisation) is None:
+            return lambda rows, given: adapt(rows, wanted, given)
+        return lambda rows, given: adapt(
+            scaling.apply(given.dequantize(rows) if given else rows), wanted
+        )
 
     def zeros(self, rows: int) -> Tensors:
         return {t.name: np.zeros((rows, *t.shape), t.dtype) for t in self.inputs}

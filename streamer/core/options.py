@@ -10,6 +10,7 @@ from annotated_types import Ge, Gt, Le
 
 Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
+Fraction = Annotated[float, Ge(0), Le(1)]
 Count = Annotated[int, Ge(1)]
 Index = Annotated[int, Ge(0)]
 Rate = Annotated[int, Ge(1), Le(768_000)]

@@ -1,13 +1,14 @@
 """One window or frame, as custom stages see it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamer.core.errors import SpecError
-from streamer.core.findings import Class, Event, Findings
+from streamer.core.findings import Class, Detection, Event, Findings, Keypoint, clipped
+from streamer.core.picture import Picture, as_items, picture_of
 from streamer.core.quantization import Quantization
 
 Array = NDArray[Any]
@@ -25,11 +26,12 @@ class Origin(NamedTuple):
 
 
 class Packet(NamedTuple):
-    """Everything known about one moment of a stream. Nothing here has a row axis."""
+    """Everything known about one moment of a stream.
+
+    Nothing here has a row axis, except after `crop`: tensors then have one row for each crop.
+    """
 
     t: float
-    #: The source's frame; or, for sound and after a window, its samples new since the last packet.
-    data: Array
     #: What the last tensor-making stage gave.
     tensors: Tensors
     quantization: Mapping[str, Quantization]
@@ -37,9 +39,17 @@ class Packet(NamedTuple):
     features: Tensors
     findings: Findings
     origin: Origin
-    #: The position of `data` among the epoch's items, and whether it is one item or a run of them.
+    # The rest is what a `Batch` needs, to be put together again. It describes them.
+    items: Array
     start: int
     single: bool
+    regions: Array | None
+    owners: Array | None
+
+    @property
+    def data(self) -> Array:
+        """The source's frame (a picture is RGB), or its samples new since the last packet."""
+        return picture_of(self.items).rgb() if self.items.dtype == object else self.items
 
     @property
     def stream(self) -> str:
@@ -53,13 +63,19 @@ class Packet(NamedTuple):
     def tensor(self) -> Array:
         """The only tensor: a window, a frame, features, or a model's output."""
         if len(self.tensors) != 1:
-            found = ", ".join(self.tensors) or "none; put a window stage first, or use packet.data"
+            found = (
+                ", ".join(self.tensors) or "none; use packet.data, or put window or resize first"
+            )
             raise SpecError(f"packet.tensor needs exactly one tensor, but there are: {found}.")
         return next(iter(self.tensors.values()))
 
     @property
     def classes(self) -> tuple[Class, ...] | None:
         return self.findings.classes
+
+    @property
+    def detections(self) -> tuple[Detection, ...] | None:
+        return self.findings.detections
 
     @property
     def events(self) -> tuple[Event, ...]:
@@ -73,6 +89,12 @@ class Packet(NamedTuple):
     def text(self) -> str | None:
         return self.findings.text
 
+    def to_source(self, fractions: ArrayLike, row: int = 0) -> Array:
+        """From fractions of the model's input to source pixels. The last axis is x, y, x, y..."""
+        if self.regions is None or row >= len(self.regions):
+            raise SpecError("to_source needs a picture that resize or crop has made.")
+        return to_source(np.asarray(fractions), self.regions[row])
+
     def replace(
         self,
         *,
@@ -80,7 +102,8 @@ class Packet(NamedTuple):
         tensor: ArrayLike | None = None,
         tensors: Mapping[str, ArrayLike] | None = None,
         values: Mapping[str, Any] | None = None,
-        classes: list[tuple[int, str, float]] | None = None,
+        classes: Iterable[tuple[int, str, float]] | None = None,
+        detections: Iterable[Detection] | None = None,
         text: str | None = None,
     ) -> "Packet":
         """A copy with some members changed. `values` are added to those already there."""
@@ -96,6 +119,11 @@ class Packet(NamedTuple):
         if classes is not None:
             ranked = tuple(Class(int(i), str(label), float(score)) for i, label, score in classes)
             findings = findings._replace(classes=ranked)
+        if detections is not None:
+            size = picture_of(packet.items).size
+            findings = findings._replace(
+                detections=tuple(_plain(each, size) for each in detections)
+            )
         if text is not None:
             findings = findings._replace(text=str(text))
         return packet._replace(findings=findings)
@@ -106,20 +134,37 @@ class Packet(NamedTuple):
         kept = {
             name: quantization
             for name, quantization in self.quantization.items()
-            if name in tensors and tensors[name].dtype == self.tensors[name].dtype
+            if name in tensors and tensors[name].dtype == self.tensors.get(name, np.empty(0)).dtype
         }
-        same = (tensors.get(name) for name, old in self.tensors.items() if old is self.data)
-        data = next((new for new in same if new is not None), self.data)
-        return self._replace(tensors=tensors, quantization=kept, data=data)
+        same = (tensors.get(name) for name, old in self.tensors.items() if old is self.items)
+        items = next((new for new in same if new is not None), self.items)
+        return self._replace(tensors=tensors, quantization=kept, items=items)
 
     def _with_data(self, data: Array) -> "Packet":
-        if not self.single and data.shape != self.data.shape:
+        if self.items.dtype == object:
+            return self._replace(items=as_items([Picture(data)])[0, ...])
+        if not self.single and data.shape != self.items.shape:
             raise SpecError(
-                f"data must keep its shape, {list(self.data.shape)}, not {list(data.shape)}. "
+                f"data must keep its shape, {list(self.items.shape)}, not {list(data.shape)}. "
                 "To hand something else to the next stage, use packet.replace(tensor=...)."
             )
-        tensors = {name: data if old is self.data else old for name, old in self.tensors.items()}
-        return self._replace(data=data, tensors=tensors)
+        tensors = {name: data if old is self.items else old for name, old in self.tensors.items()}
+        return self._replace(items=data, tensors=tensors)
+
+
+def to_source(fractions: Array, region: Array) -> Array:
+    pairs = fractions.reshape(*fractions.shape[:-1], fractions.shape[-1] // 2, 2)
+    return np.asarray(region[:2] + pairs * (region[2:] - region[:2])).reshape(fractions.shape)
+
+
+def _plain(found: Detection, size: tuple[int, int]) -> Detection:
+    """With Python's own numbers, which JSON can hold, and a box inside the picture."""
+    if not isinstance(found, Detection):
+        raise SpecError("make each detection as streamer.Detection(class_id, label, score, box).")
+    points = found.keypoints and tuple(Keypoint(*_json_value(point)) for point in found.keypoints)
+    class_id, label, score = int(found.class_id), str(found.label), float(found.score)
+    box = clipped(found.box, size)
+    return found._replace(class_id=class_id, label=label, score=score, box=box, keypoints=points)
 
 
 def _json_value(value: Any) -> Any:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError, unknown
-from streamer.core.findings import NOTHING, Class, Event
+from streamer.core.findings import NOTHING, Class, Detection, Event, Mask
 from streamer.core.packet import Array, Tensors
+from streamer.core.picture import Picture
 
 #: Each member of a record, in order, with its own members. None: any name may follow.
 MEMBERS: dict[str, tuple[str, ...] | None] = {
@@ -18,16 +19,20 @@ MEMBERS: dict[str, tuple[str, ...] | None] = {
     "t": (),
     "time": (),
     "classes": Class._fields,
-    "event": ("id", "kind", "label", "score"),
+    "detections": Detection._fields,
+    "event": tuple(name for name in Event._fields if name != "flow"),
     "values": None,
     "text": (),
     "error": (),
     "tensors": None,
     "features": None,
+    "mask": (),
     "data": (),
 }
 #: Members that a record has only when `fields` names them.
-BULKY = ("tensors", "features", "data")
+BULKY = ("tensors", "features", "mask", "data")
+#: What a custom stage may write without saying so.
+_WRITABLE = ("classes", "detections", "text")
 
 
 class Result(NamedTuple):
@@ -40,24 +45,28 @@ class Result(NamedTuple):
     t: float
     time: datetime | None
     classes: tuple[Class, ...] | None = None
+    detections: tuple[Detection, ...] | None = None
     event: Event | None = None
     values: Mapping[str, Any] = NOTHING
     text: str | None = None
     error: str | None = None
     tensors: Tensors | None = None
     features: Tensors | None = None
+    mask: Array | None = None
     data: Array | None = None
+    #: For sinks that save pictures: the frame and its mask, neither yet converted.
+    picture: tuple[Picture, Mask | None] | None = None
 
     def to_dict(self, fields: Sequence[str] | None = None) -> dict[str, Any]:
         """The record as plain data, whole or cut down to some dotted paths. An error stays."""
         members: Iterator[tuple[str, Any]] = zip(self._fields, self, strict=True)
-        record = {name: value for name, value in members if value is not None}
+        record = {name: value for name, value in members if value is not None and name in MEMBERS}
         if self.time:
             record["time"] = self.time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        if self.classes is not None:
-            record["classes"] = [found._asdict() for found in self.classes]
-        if self.event:
-            record["event"] = {name: getattr(self.event, name) for name in MEMBERS["event"] or ()}
+        for member in record.keys() & {"classes", "detections", "event"}:
+            record[member] = _plain(record[member])
+        if self.mask is not None:
+            record["mask"] = self.mask.tolist()
         if not self.values:
             del record["values"]
         for member in ("tensors", "features"):
@@ -80,10 +89,46 @@ def results_of(
         t, epoch, time = float(batch.t[moment]), None, None
         if origin.zero_time is not None:
             epoch, time = origin.epoch, datetime.fromtimestamp(origin.zero_time + t, UTC)
-        head = (flow, origin.stream, origin.file, epoch, round(t, 6), time, found.classes)
-        extras = {name: getattr(batch.packets[moment], name) for name in bulky if not error}
+        head = (
+            flow,
+            origin.stream,
+            origin.file,
+            epoch,
+            round(t, 6),
+            time,
+            found.classes,
+            found.detections,
+        )
+        extras = {
+            name: _bulky(name, batch, moment) for name in bulky if len(batch.data) and not error
+        }
         for event in events or (None,):
             yield Result(*head, event, found.values, found.text, error, **extras)
+
+
+def _bulky(name: str, batch: Batch, moment: int) -> Any:
+    mask = batch.findings[moment].mask
+    if name == "picture":
+        return batch.picture(moment), mask
+    if name == "mask":
+        return mask and mask.at(*batch.picture(moment).size)
+    return getattr(batch.packets[moment], name)
+
+
+def _plain(value: Any) -> Any:
+    """Named tuples as dicts, less what is absent, and the others as lists."""
+    if not isinstance(value, tuple):
+        return value
+    if not hasattr(value, "_fields"):
+        return [_plain(item) for item in value]
+    members = zip(value._fields, value, strict=True)
+    return {name: _plain(item) for name, item in members if item is not None and name != "flow"}
+
+
+def inner_paths(member: str, members: Collection[str]) -> list[str]:
+    """The dotted paths within one member that records with these members can have."""
+    paths = (f"{member}.{name}" for name in MEMBERS.get(member) or ())
+    return [path for path in paths if path not in _NEEDS or path in members]
 
 
 def full_path(path: str) -> str:
@@ -95,9 +140,11 @@ def check_path(path: str, members: Collection[str]) -> None:
     member, _, rest = full_path(path).partition(".")
     if member not in MEMBERS:
         raise SpecError(unknown("name", member, [name for name in MEMBERS if name in members]))
-    if member not in members:
-        needs = _NEEDS.get(member, "a stage that gives it")
-        raise SpecError(f'these records never have "{path}", which needs {needs}.')
+    declared = "custom" not in members or member not in _WRITABLE
+    for name in (member, path) if path in _NEEDS else (member,):
+        if declared and name not in members:
+            needs = _NEEDS.get(name, "a stage that gives it")
+            raise SpecError(f'these records never have "{path}", which needs {needs}.')
     inner = MEMBERS[member]
     if rest and inner is not None and rest not in inner:
         raise SpecError(unknown("name", path, [f"{member}.{name}" for name in inner] or [member]))
@@ -108,7 +155,16 @@ _NEEDS = {
     "epoch": "a live source",
     "time": "a live source",
     "classes": "a classify stage",
-    "event": "a trigger stage in the flow",
+    "detections": "a detect stage",
+    "detections.track": "a track stage",
+    "detections.keypoints": "a pose stage",
+    "detections.classes": "crop, and a model that classifies",
+    "detections.detections": "crop, and a model that detects",
+    "event": "a trigger or alert stage in the flow",
+    "event.track": "an alert stage",
+    "event.box": "an alert stage",
+    "event.zone": "an alert stage with zones",
+    "mask": "a segment stage",
     "features": "an infer stage",
 }
 

@@ -4,7 +4,7 @@ import logging
 import re
 from urllib.parse import quote
 
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_URL_CREDENTIALS = re.compile(r"(?<=://)\S*@")
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
 _stand_ins: dict[str, str] = {}
 

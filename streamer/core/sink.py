@@ -5,11 +5,13 @@ if it likes, the other methods below. They may be `async`; if not, they get a th
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Literal
 
 from streamer.core.result import Result
+from streamer.core.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,27 @@ class SinkContext:
     #: The members that its records can have.
     members: frozenset[str]
     fields: Sequence[str] | None
-    #: The flows and streams that it reads, whether any is live, and how many files they read.
-    flows: frozenset[str]
-    streams: frozenset[str]
+    #: Whether any of its streams is live, and how many files they read.
     live: bool
     files: int
+    #: What each input carries, by its flow and stream.
+    specs: Mapping[tuple[str, str], Spec]
     #: Reserves a file for this sink, or raises if it is an input or another's output.
     claim: Callable[[Path], None]
 
+    @property
+    def flows(self) -> set[str]:
+        return {flow for flow, _ in self.specs}
+
+    @property
+    def streams(self) -> set[str]:
+        return {stream for _, stream in self.specs}
+
 
 class Sink(ABC):
+    #: Set by a sink that wants `result.picture`: for every frame, or (by default) for events only.
+    pictures: ClassVar[Literal["frames", "events"] | None] = None
+
     def bind(self, context: SinkContext) -> None:  # noqa: B027
         """Raises `SpecError` if the sink cannot write these records. This opens nothing."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from streamer.core.packet import Array, Tensors
+from streamer.core.picture import Picture
 from streamer.core.spec import Spec
 
 
@@ -17,8 +18,15 @@ class Lost(NamedTuple):
     items: int
 
 
-#: Items along a leading axis; several such arrays by name; or a hole.
-Block = Array | Tensors | Lost
+class Frame(NamedTuple):
+    """A picture, and its time since the first of its file or connection."""
+
+    t: float
+    picture: Picture
+
+
+#: Items along a leading axis; several such arrays by name; a frame; or a hole.
+Block = Array | Tensors | Frame | Lost
 Blocks = Generator[Block, None, None]
 
 
@@ -54,6 +62,11 @@ class Source(ABC):
     @abstractmethod
     def describe(self) -> Spec:
         """What `read` will give. This opens no device."""
+
+    @classmethod
+    def discover(cls) -> list[dict[str, str]] | None:
+        """For a kind of hardware: each one here, with its `name` and how to `use` it."""
+        return None
 
     def files(self) -> Sequence[Path]:
         """The files to read, in order. A source with none is read by connection."""

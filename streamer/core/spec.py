@@ -1,7 +1,7 @@
 """What an edge of the graph carries, known before any data moves."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -32,14 +32,16 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class DataSpec:
-    """A source's own data: evenly spaced items, each a sample of sound or an array."""
+    """A source's own data: evenly spaced samples of sound, or arrays; or pictures, at any times."""
 
-    kind: Literal["sound", "arrays"]
-    rate_hz: float
+    kind: Literal["sound", "arrays", "pictures"]
+    rate_hz: float = 1.0
     shape: Shape = ()
     dtype: str = "float32"
 
     def __str__(self) -> str:
+        if self.kind == "pictures":
+            return "pictures"
         what = "mono sound" if self.kind == "sound" else f"{self.dtype} {list(self.shape)}"
         return f"{what} at {self.rate_hz:g} Hz"
 
@@ -62,6 +64,13 @@ class Spec:
     context_s: float = 0.0
     #: Whether packets carry events, of this flow or an earlier one, and whether those have ends.
     events: Literal["starts", "starts and ends"] | None = None
+    #: For pictures: the tensor that holds RGB bytes, the size that they were last resized to,
+    #: whether rows are crops, the labels that detections can have, and the zones being watched.
+    pixels: str | None = None
+    input_size: tuple[int, int] | None = None
+    crops: bool = False
+    detected: tuple[str, ...] = ()
+    zones: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
     #: For messages: what made the tensors, and how it could make another shape.
     made_by: str = field(default="the source", compare=False)
     advise: Callable[[Shape], str] | None = field(default=None, compare=False)
@@ -71,7 +80,7 @@ class Spec:
 
     def with_tensors(self, *tensors: TensorSpec, **changes: Any) -> Self:
         """The spec after a stage that puts these tensors in place of the last."""
-        fresh = {"tensors": tensors, "labels": (), "exact": True, "advise": None}
+        fresh = {"tensors": tensors, "labels": (), "exact": True, "advise": None, "pixels": None}
         return self.replace(**fresh | changes)
 
     def with_new_moments(self, *tensors: TensorSpec, **changes: Any) -> Self:
@@ -83,6 +92,34 @@ class Spec:
     def adding(self, *members: str) -> Self:
         return self.replace(members=self.members.union(members))
 
+    def adding_for_rows(self, member: str) -> Self:
+        """For what a decoder finds, which belongs to a detection if the rows are its crops."""
+        return self.adding(f"detections.{member}" if self.crops else member)
+
+    def need_pictures(self) -> None:
+        data = self.data
+        rgb = len(data.shape) == 3 and (data.shape[2], data.dtype) == (3, "uint8")
+        if data.kind != "pictures" and not rgb:
+            raise SpecError(
+                f"this takes pictures, but the source gives {data}. Read a video_file, camera or "
+                "rtsp source, or uint8 arrays of [height, width, 3]."
+            )
+
+    def need_resized(self) -> None:
+        if self.exact and (self.pixels or not self.input_size):
+            raise SpecError(
+                "this decodes a picture model's outputs. Put resize and infer before it."
+            )
+
+    def check_detected(self, labels: Iterable[str] | None) -> None:
+        for label in labels or ():
+            if self.detected and "custom" not in self.members and label not in self.detected:
+                raise SpecError(unknown("label", label, self.detected))
+
+    def need(self, member: str, stage: str) -> None:
+        if member not in self.members and "custom" not in self.members:
+            raise SpecError(f"nothing before this gives {member}. Put a {stage} stage before it.")
+
     def tensor(self, name: str | None = None) -> TensorSpec:
         """The named tensor, or the only one."""
         by_name = {tensor.name: tensor for tensor in self.tensors}
@@ -92,7 +129,9 @@ class Spec:
         text = ", ".join(map(str, self.tensors)) or str(self.data)
         if self.hop_s:
             text += f" every {self.hop_s:g} s"
-        if added := sorted(self.members & {"classes", "event", "text", "values"}):
+        if added := sorted(
+            self.members & {"classes", "detections", "mask", "event", "text", "values"}
+        ):
             text += f" + {', '.join(added)}"
         return text if self.exact else f"{text} (custom code may change this)"
 
@@ -107,7 +146,7 @@ def pick_tensor(names: Iterable[str], wanted: str | None, made_by: str = "the st
     if not choices:
         raise SpecError(
             f"this needs a tensor, but {made_by} gives none. "
-            "Put a stage that makes one before it, such as window, mfcc or infer."
+            "Put a stage that makes one before it, such as window, mfcc, resize or infer."
         )
     if len(choices) > 1:
         raise SpecError(

@@ -30,8 +30,9 @@ class Context:
     session: Callable[[Model], Session]
     #: The model that the next `DeviceStage` in the flow runs.
     next_model: Model | None = None
-    #: The stage before this one in the flow.
+    #: Its neighbours in the flow.
     previous: object = None
+    following: object = None
 
 
 class Stage:

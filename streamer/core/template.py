@@ -14,7 +14,7 @@ from streamer.core.result import BULKY, Result, check_path, full_path
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%#+&]|^\.|\.$')
 _LONGEST_BYTES = 200
 # A value of each type, for trying a format on.
-_EXAMPLES = {"t": 0.0, "epoch": 0, "event.id": 1, "event.score": 0.0}
+_EXAMPLES = {"t": 0.0, "epoch": 0, "event.id": 1, "event.track": 1, "event.score": 0.0}
 
 
 class Template:
@@ -39,7 +39,11 @@ class Template:
             if name is None:
                 continue
             check_path(name, members)
-            if name.partition(".")[0] in (*BULKY, "classes") or name in ("event", "values"):
+            if name.partition(".")[0] in (*BULKY, "classes", "detections") or name in (
+                "event",
+                "event.box",
+                "values",
+            ):
                 raise SpecError(f"{{{name}}} is not a single value. Try {{label}} or {{stream}}.")
             if name != "time" and not name.startswith("values."):
                 try:

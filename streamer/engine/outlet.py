@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from streamer.core.batch import Batch
-from streamer.core.result import BULKY, Result, results_of
-from streamer.engine.plan import Tap
+from streamer.core.result import Result, results_of
 from streamer.engine.queue import Inbox
+from streamer.engine.taps import Tap
 
 
 class Outlet:
@@ -13,7 +13,6 @@ class Outlet:
 
     def __init__(self, tap: Tap, inbox: Inbox[Result], reader: str) -> None:
         self._tap = tap
-        self._bulky = {path.partition(".")[0] for path in tap.fields or ()}.intersection(BULKY)
         name = f"{tap.lane.label} -> {reader}"
         self._queue = inbox.add(
             name, tap.lane.stream.name, tap.queue, lambda result: result.event or result.error
@@ -24,7 +23,7 @@ class Outlet:
         results = [
             result
             for batch in items
-            for result in results_of(batch, flow, events_only=events_only, bulky=self._bulky)
+            for result in results_of(batch, flow, events_only=events_only, bulky=self._tap.bulky)
         ]
         await self._queue.put(results)
 

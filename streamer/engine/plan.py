@@ -1,83 +1,24 @@
-"""The forward pass: binds every stage for every stream, and sizes the queues between them."""
+"""The forward pass: binds every stage for every stream, and every sink."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from streamer.core.errors import Problems, Reported, SpecError
 from streamer.core.model import Model, Session
-from streamer.core.result import MEMBERS, check_path
-from streamer.core.sink import SinkContext
-from streamer.core.source import Source
+from streamer.core.result import MEMBERS
+from streamer.core.sink import Sink, SinkContext
 from streamer.core.spec import Spec
 from streamer.core.stage import Context, DeviceStage, Stage
 from streamer.engine.claims import Claims
-from streamer.engine.graph import Graph, QueueOverride, Records, SinkNode
-from streamer.engine.queue import QueueRule
-
-LIVE_BLOCK_S = 0.1
-LIVE_BACKLOG_S = 2.0
-FILE_BLOCK_S = 4.0
-FILE_BLOCK_MOMENTS = 256
-FILE_BLOCK_BYTES = 1 << 20
-FILE_QUEUE = 4
-SINK_QUEUE = 1000
+from streamer.engine.graph import Graph, QueueOverride, SinkNode
+from streamer.engine.lanes import BoundStage, Lane, Stream, backlog, block_size, queue_rule
+from streamer.engine.taps import Tap, members_of, taps_for
 
 Sessions = Callable[[Model], Session]
-
-
-@dataclass(frozen=True)
-class BoundStage:
-    place: str
-    label: str
-    stage: Any
-    spec: Spec
-
-
-@dataclass(eq=False)
-class Lane:
-    """One stream's way through one flow. A stream's first lane is its source, with no stages."""
-
-    name: str
-    stream: "Stream"
-    spec: Spec
-    parent: "Lane | None" = None
-    stages: list[BoundStage] = field(default_factory=list)
-    skip_errors: bool = False
-    queue: QueueRule = field(default=QueueRule(FILE_QUEUE, "block"))
-
-    @property
-    def label(self) -> str:
-        return self.name if self.name == self.stream.name else f"{self.name}[{self.stream.name}]"
-
-
-@dataclass(eq=False)
-class Stream:
-    name: str
-    source: Source
-    live: bool
-    #: True for one caller's data, which no `queue` table may thin out.
-    private: bool = False
-    files: Sequence[Path] = ()
-    lanes: list[Lane] = field(default_factory=list)
-    #: Items in each block: about one hop if they are awaited, and many if they lie in a file.
-    block_size: int = 1
-
-
-@dataclass(frozen=True)
-class Tap:
-    """The records that one sink or subscription takes from one lane."""
-
-    lane: Lane
-    events_only: bool
-    fields: Sequence[str] | None
-    queue: QueueRule
 
 
 @dataclass(frozen=True)
@@ -121,12 +62,11 @@ class Plan:
         for name, flow in self.graph.flows.items():
             for parent in [lane for lane in stream.lanes if lane.name in flow.inputs]:
                 stream.lanes.append(self._bind_lane(name, parent, problems))
-        stream.block_size = _block_size(stream)
-        backlog = max(2, ceil(LIVE_BACKLOG_S * spec.data.rate_hz / stream.block_size))
+        stream.block_size = block_size(stream)
         for lane in stream.lanes[1:]:
             with problems.at(f"flows.{lane.name}.queue"):
                 override = QueueOverride() if stream.private else self.graph.flows[lane.name].queue
-                lane.queue = _rule(stream, backlog if stream.live else FILE_QUEUE, override)
+                lane.queue = queue_rule(stream, backlog(stream), override)
         return stream
 
     def _bind_lane(self, name: str, parent: Lane, problems: Problems) -> Lane:
@@ -144,12 +84,20 @@ class Plan:
         for i, stage in enumerate(stages):
             place = f"flows.{name}, {places[i]}"
             # After a refusal anything may follow, so that later stages report only their own.
-            given, lane.spec = lane.spec, lane.spec.adding(*MEMBERS).replace(exact=False, labels=())
+            given, lane.spec = (
+                lane.spec,
+                lane.spec.adding(*MEMBERS, "custom").replace(exact=False, labels=()),
+            )
             with problems.at(place):
                 if stage is None:
                     raise Reported
-                model, previous = self._next_model(stages[i + 1 :]), stages[i - 1] if i else None
-                context = Context(name, stream.name, self._model, self._sessions, model, previous)
+                model, neighbours = (
+                    self._next_model(stages[i + 1 :]),
+                    [None, *stages, None][i : i + 3 : 2],
+                )
+                context = Context(
+                    name, stream.name, self._model, self._sessions, model, *neighbours
+                )
                 lane.spec = bind(stage, given, context)
                 if lane.spec.tensors != given.tensors:
                     lane.spec = lane.spec.replace(made_by=places[i])
@@ -171,17 +119,17 @@ class Plan:
         lanes = [lane for flow in node.inputs for lane in self.lanes(flow)]
         if not lanes:
             raise Reported
-        taps = tap(lanes, node.records, node.fields, node.queue, problems, f"sinks.{name}")
-        streams, sink = {lane.stream for lane in lanes}, node.make()
+        streams, sink, place = {lane.stream for lane in lanes}, node.make(), f"sinks.{name}"
+        pictures = sink.pictures if isinstance(sink, Sink) else None
+        taps = taps_for(lanes, problems, place, node.records, node.fields, node.queue, pictures)
         context = SinkContext(
             name=name,
-            members=_members(lanes),
+            members=members_of(lanes),
             fields=node.fields,
-            flows=frozenset(node.inputs),
-            streams=frozenset(stream.name for stream in streams),
             live=any(stream.live for stream in streams),
             files=sum(len(stream.files) for stream in streams),
-            claim=partial(self.claims.claim, f"sinks.{name}"),
+            specs={(lane.name, lane.stream.name): lane.spec for lane in lanes},
+            claim=partial(self.claims.claim, place),
         )
         if hasattr(sink, "bind"):
             sink.bind(context)
@@ -205,61 +153,6 @@ def bind(stage: Any, spec: Spec, context: Context) -> Spec:
     if not isinstance(declared, Spec | None):
         raise SpecError(f"bind must return a Spec or None, not a {type(declared).__name__}.")
     return (declared or spec.replace(exact=False)).adding("values", "custom")
-
-
-def tap(
-    lanes: list[Lane],
-    records: Records | None,
-    fields: Sequence[str] | None,
-    override: QueueOverride,
-    problems: Problems,
-    place: str,
-) -> list[Tap]:
-    members = _members(lanes)
-    if records == "events" and "event" not in members:
-        problems.add(
-            place, 'records = "events", but no input has a trigger. Add one, or use "all".'
-        )
-    for path in fields or ():
-        with problems.at(f"{place}.fields"):
-            check_path(path, members)
-    taps = []
-    for lane in lanes:
-        events_only = records == "events" if records else "event" in lane.spec.members
-        with problems.at(f"{place}.queue"):
-            taps.append(Tap(lane, events_only, fields, _rule(lane.stream, SINK_QUEUE, override)))
-    return taps
-
-
-def _members(lanes: list[Lane]) -> frozenset[str]:
-    members = {name for lane in lanes for name in lane.spec.members}
-    if "custom" in members or any(lane.spec.tensors for lane in lanes):
-        members.add("tensors")
-    return frozenset(members)
-
-
-def _rule(stream: Stream, size: int, override: QueueOverride) -> QueueRule:
-    if stream.live and override.when_full == "block":
-        raise SpecError(
-            f'"block" would stall the live source "{stream.name}". '
-            'Use "drop_oldest" or "drop_newest", with a larger size if need be.'
-        )
-    default = QueueRule(size, "drop_oldest" if stream.live else "block")
-    return QueueRule(override.size or default.size, override.when_full or default.when_full)
-
-
-def _block_size(stream: Stream) -> int:
-    data = stream.lanes[0].spec.data
-    hops = [bound.spec.hop_s for lane in stream.lanes for bound in lane.stages]
-    hop = min((max(1, round(hop_s * data.rate_hz)) for hop_s in hops if hop_s), default=0)
-    if stream.live or Path("-") in stream.files:
-        most = max(1, round(LIVE_BLOCK_S * data.rate_hz))
-        return ceil(hop / ceil(hop / most)) if hop else most  # a whole number of blocks to a hop
-    if data.kind == "sound":
-        most = round(FILE_BLOCK_S * data.rate_hz)
-        return min(most, FILE_BLOCK_MOMENTS * hop or most)
-    item_bytes = max(1, prod(data.shape) * np.dtype(data.dtype).itemsize)
-    return max(1, min(FILE_BLOCK_BYTES // item_bytes, FILE_BLOCK_MOMENTS * (hop or 1)))
 
 
 def _no_session(model: Model) -> Session:

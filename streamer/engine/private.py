@@ -11,10 +11,12 @@ from streamer.core.errors import Problems, SpecError
 from streamer.core.result import Result
 from streamer.engine.crew import Crew
 from streamer.engine.graph import QueueOverride
+from streamer.engine.lanes import Stream
 from streamer.engine.outlet import Outlet
-from streamer.engine.plan import Plan, Stream, tap
+from streamer.engine.plan import Plan
 from streamer.engine.pool import Pool
 from streamer.engine.queue import Inbox
+from streamer.engine.taps import taps_for
 from streamer.engine.wiring import Wiring
 
 
@@ -32,7 +34,7 @@ async def process_privately(
     last = [
         lane for lane in stream.lanes if all(other.parent is not lane for other in stream.lanes)
     ]
-    taps = tap(last, None, fields, QueueOverride(maxsize), problems, "process")
+    taps = taps_for(last, problems, "process", fields=fields, queue=QueueOverride(maxsize))
     problems.raise_any()
     wiring = wire(stream)
     for each in taps:

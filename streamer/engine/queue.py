@@ -46,6 +46,10 @@ class Queue(Generic[T]):
 
     async def put(self, items: Sequence[T]) -> None:
         while items and (items := self._offer(items)):
+            await self.room()
+
+    async def room(self) -> None:
+        while len(self._items) >= self.rule.size and not self._closed:
             began = perf_counter()
             await self._writable
             self._blocked_s += perf_counter() - began

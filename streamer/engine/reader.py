@@ -142,7 +142,7 @@ class Reader:
             self._warning.give(f"{self._place} overflowed, and lost some of its data")
         else:
             if self._source.realtime:
-                await self._sleep_until(began + self.feed.t + self.feed.duration_s(block))
+                await self._sleep_until(began + self.feed.time_of(block))
             await self.feed.send(block)
         await give_way()
 

@@ -16,14 +16,16 @@ from streamer.core.result import Result
 from streamer.engine.bell import result_of
 from streamer.engine.crew import Crew
 from streamer.engine.device import Device
-from streamer.engine.graph import Graph, QueueOverride, Records
+from streamer.engine.graph import Graph, Records
+from streamer.engine.lanes import Stream
 from streamer.engine.outlet import Outlet
-from streamer.engine.plan import Plan, Stream, tap
+from streamer.engine.plan import Plan
 from streamer.engine.pool import Pool, give_way
 from streamer.engine.private import process_privately
 from streamer.engine.queue import Inbox
 from streamer.engine.reader import PushReader, Reader
 from streamer.engine.subscription import Subscription
+from streamer.engine.taps import taps_for
 from streamer.engine.wiring import Wiring
 from streamer.engine.writer import Writer
 
@@ -70,7 +72,7 @@ class Run:
         lanes, problems = self._plan.lanes(flow), Problems()
         if not lanes:
             raise SpecError(unknown("flow", flow, self._plan.graph.flows))
-        taps = tap(lanes, records, fields, QueueOverride(), problems, "results")
+        taps = taps_for(lanes, problems, "results", records, fields)
         problems.raise_any()
         wired = [(each, self._wirings[each.lane.stream].outputs(each.lane)) for each in taps]
         return Subscription(wired, self._subscriptions, self._raise_failure)

@@ -32,6 +32,8 @@ class Segment:
     def __init__(self, inbox: Queue[Any], steps: list[Step]) -> None:
         self.inbox, self.steps = inbox, steps
         self.outputs = Outputs()
+        #: That of the lane's next segment.
+        self.next_queue: Queue[Any] | None = None
         self.is_async = any(step.is_async for step in steps)
         #: From a block's arrival to its leaving here. Kept for the last segment of a lane.
         self.latency: Histogram | None = None
@@ -40,6 +42,10 @@ class Segment:
     async def run(self) -> None:
         while (item := await self.inbox.get()) is not None:
             await self._advance(self._received(item))
+            # Until there is room, the next batch is better left in the inbox, where a newer one
+            # can take its place.
+            if self.next_queue:
+                await self.next_queue.room()
             await give_way()
         await self._advance(self._closing())
 
@@ -86,11 +92,9 @@ class FirstSegment(Segment):
         if not len(batch.data):
             return [batch]
         self._origin, self._expected = batch.origin, batch.start + len(batch.data)
-        if (
-            last
-            and expected is not None
-            and (last.epoch, expected) != (batch.origin.epoch, batch.start)
-        ):
+        # A dropped frame leaves no hole: nothing is ever made of two pictures.
+        hole = expected != batch.start and batch.data.dtype != object
+        if last and expected is not None and (hole or last.epoch != batch.origin.epoch):
             return [Batch.bare(last, ending=Ending.BROKEN), batch]
         return [batch]
 

@@ -12,7 +12,7 @@ from streamer.core.errors import SpecError, explain, failure
 from streamer.core.packet import Packet, Tensors
 from streamer.core.secrets import redact
 from streamer.core.stage import DeviceStage
-from streamer.engine.plan import BoundStage, Lane
+from streamer.engine.lanes import BoundStage, Lane
 from streamer.engine.stats import Timing
 from streamer.engine.warning import RepeatedWarning
 

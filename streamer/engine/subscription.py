@@ -10,9 +10,9 @@ from typing import Self
 from streamer.core.result import Result
 from streamer.engine.outlet import Outlet
 from streamer.engine.outputs import Outputs
-from streamer.engine.plan import Tap
 from streamer.engine.pool import give_way
 from streamer.engine.queue import Inbox
+from streamer.engine.taps import Tap
 
 
 class Subscription:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from streamer.engine.feed import Feed
+from streamer.engine.lanes import Lane, Stream
 from streamer.engine.outputs import Outputs
-from streamer.engine.plan import Lane, Stream
 from streamer.engine.queue import Queue, QueueRule
 from streamer.engine.segment import (
     FirstSegment,
@@ -33,6 +33,8 @@ class Wiring:
             outputs = self.outputs(lane.parent)
             for segment in self._segments(lane, f"{lane.parent.label} -> {lane.name}"):
                 outputs.add(segment.inbox)
+                if lane in self._last:
+                    self._last[lane].next_queue = segment.inbox
                 outputs, self._last[lane] = segment.outputs, segment
                 self.segments.append(segment)
             self._last[lane].latency = Histogram()

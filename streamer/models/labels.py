@@ -1,9 +1,7 @@
-"""Class names, from a file of their own or from inside a model."""
+"""Class names, from files as people save them."""
 
 import csv
-import io
 import re
-import zipfile
 from pathlib import Path
 
 from streamer.core.errors import SpecError
@@ -26,31 +24,19 @@ def read_labels(path: Path) -> tuple[str, ...]:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise SpecError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    labels = _from_table(text, path) if path.suffix.lower() == ".csv" else _from_lines(text)
+    labels = _from_table(text, path) if path.suffix.lower() == ".csv" else labels_from_lines(text)
     if not labels:
         raise SpecError(f"{path} holds no labels. Put one on each line.")
     return labels
 
 
-def embedded_labels(model: bytes) -> tuple[str, ...]:
-    """TFLite metadata keeps label files in a ZIP archive at the end of the model."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(model)) as archive:
-            for member in archive.infolist():
-                if "label" in member.filename.lower() and member.file_size <= LARGEST_BYTES:
-                    return _from_lines(archive.read(member).decode("utf-8-sig", "replace"))
-    except zipfile.BadZipFile:
-        pass
-    return ()
-
-
-def _from_lines(text: str) -> tuple[str, ...]:
+def labels_from_lines(text: str) -> tuple[str, ...]:
     # A blank line between names keeps its place, as some models leave ids unused.
     lines = [line.strip() for line in text.strip().splitlines()]
     numbered = [_NUMBERED.fullmatch(line) for line in lines if line]
     by_id = {int(match[1]): match[2] for match in numbered if match}
     if len(by_id) == len(numbered) and 0 in by_id:
-        return _in_order(by_id)
+        return labels_by_id(by_id)
     return tuple(line or str(i) for i, line in enumerate(lines))
 
 
@@ -65,7 +51,7 @@ def _from_table(text: str, path: Path) -> tuple[str, ...]:
             column = next((column for column in _ID_COLUMNS if column in header), None)
             ids = [row[column].strip() for row in rows] if column else []
             if "0" in ids and all(re.fullmatch(r"\d{1,6}", each) for each in ids):
-                return _in_order(
+                return labels_by_id(
                     {int(i): row[name].strip() for i, row in zip(ids, rows, strict=True)}
                 )
             return tuple(row[name].strip() for row in rows)
@@ -73,12 +59,12 @@ def _from_table(text: str, path: Path) -> tuple[str, ...]:
         raise SpecError(
             f"{path} has no column of names. Head one with: {', '.join(_NAME_COLUMNS)}."
         )
-    return _from_lines(text)
+    return labels_from_lines(text)
 
 
 def _column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().lower())
 
 
-def _in_order(by_id: dict[int, str]) -> tuple[str, ...]:
+def labels_by_id(by_id: dict[int, str]) -> tuple[str, ...]:
     return tuple(by_id.get(i, str(i)) for i in range(max(by_id) + 1))

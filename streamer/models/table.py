@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from streamer.core.errors import PipelineError, SpecError, unknown
 from streamer.core.model import Model, adapt, fits
 from streamer.core.options import Count, Positive
 from streamer.core.packet import Array
+from streamer.core.pixels import Normalisation
 from streamer.core.spec import TensorSpec
 from streamer.models.fetch import FileTable, Progress
 from streamer.models.labels import read_labels
@@ -37,6 +38,14 @@ class ModelTable(FileTable):
         Mapping[str, tuple[Count, ...]], "Sizes for dynamic inputs: name = [1, 576]."
     ] = field(default_factory=dict)
     rate_hz: Annotated[Positive | None, "The source rate that it was trained for."] = None
+    mean: Annotated[
+        float | list[float] | None,
+        "The model takes (value - mean) / std: one number, or one a channel.",
+    ] = None
+    std: Annotated[
+        Positive | list[Positive] | None, "See mean. For pictures, values are 0 to 255."
+    ] = None
+    color_order: Annotated[Literal["rgb", "bgr"], "The order of a picture's channels."] = "rgb"
 
     def fetch(self, progress: Progress | None = None) -> ModelFile:
         files = {file.file_name: file.locate(progress) for file in self.files}
@@ -66,10 +75,17 @@ class ModelTable(FileTable):
             self.rate_hz,
             {key: _constant(value, inputs[key]) for key, value in self.constants.items()},
             self.state,
+            self._normalisation(info.normalisation or Normalisation()),
+            self.color_order,
         )
         if not model.inputs:
             raise SpecError("every input is a constant or state. Leave one to take the stream.")
         return model
+
+    def _normalisation(self, default: Normalisation) -> Normalisation | None:
+        given = {"mean": self.mean, "std": self.std}
+        changes = {k: tuple(np.atleast_1d(v).tolist()) for k, v in given.items() if v is not None}
+        return replace(default, **changes) if changes else None
 
     def _misfits(
         self, inputs: dict[str, TensorSpec], outputs: dict[str, TensorSpec]

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from streamer.core.findings import Detection, Event
 from streamer.core.result import Result
 from streamer.core.sink import Sink, SinkContext
 from streamer.core.text import printable
@@ -44,9 +45,25 @@ class Console(Sink):
             yield result.file
 
 
+def _named(found: Detection | Event) -> str:
+    return f"{found.label} #{found.track}" if found.track else found.label
+
+
+def _detection(found: Detection) -> str:
+    best = f" ({found.classes[0].label} {found.classes[0].score:.2f})" if found.classes else ""
+    return f"{_named(found)} {found.score:.2f}{best} {[round(edge) for edge in found.box]}"
+
+
 def _what(result: Result) -> Iterator[str]:
     if event := result.event:
-        yield f"{event.label}{' ends' if event.kind == 'end' else ''}  {event.score:.2f}"
+        zone, ends = (
+            f" in {event.zone}" if event.zone else "",
+            " ends" if event.kind == "end" else "",
+        )
+        yield f"{_named(event)}{zone}{ends}"
+        yield f"{event.score:.2f}"
+    elif result.detections is not None:
+        yield ", ".join(map(_detection, result.detections)) or "-"
     if result.classes is not None:
         yield ", ".join(f"{found.label} {found.score:.2f}" for found in result.classes) or "-"
     if result.text:

@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from streamer.core.errors import SpecError
-from streamer.core.result import BULKY, MEMBERS, Result, full_path
+from streamer.core.result import BULKY, MEMBERS, Result, full_path, inner_paths
 from streamer.core.sink import SinkContext
 from streamer.sinks.files import FileSink, refuse_data
 from streamer.sinks.jsonl import to_json
 
+_LISTS = ("classes", "detections")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(kw_only=True)
 class Csv(FileSink):
-    """Writes a row for each record, or for each of its classes. Columns are dotted paths."""
+    """Writes a row for each record, or for each class or detection. Columns are dotted paths."""
 
     def bind(self, context: SinkContext) -> None:
         refuse_data(context)
@@ -26,10 +27,10 @@ class Csv(FileSink):
         self._columns = [
             column
             for path in context.fields or usual
-            for column in [f"{path}.{inner}" for inner in MEMBERS.get(path) or ()] or [path]
+            for column in inner_paths(path, context.members) or [path]
         ]
         self._paths = [full_path(column).partition(".")[::2] for column in self._columns]
-        self._by_class = any(member == "classes" for member, _ in self._paths)
+        self._lists = [name for name in _LISTS if any(member == name for member, _ in self._paths)]
         super().bind(context)
 
     def _header(self) -> str:
@@ -47,13 +48,11 @@ class Csv(FileSink):
 
     def _encode(self, result: Result) -> str:
         record = result.to_dict()
-        classes = record.get("classes") if self._by_class else None
+        shared = {member: value for member, value in record.items() if member not in _LISTS}
+        each = [shared | {name: item} for name in self._lists for item in record.get(name, ())]
         rows = [
-            [
-                _cell(found if member == "classes" else record.get(member), inner)
-                for member, inner in self._paths
-            ]
-            for found in classes or [None]
+            [_cell(row.get(member), inner) for member, inner in self._paths]
+            for row in each or [shared]
         ]
         if result.error and "error" not in self._columns:  # it must not look like "nothing there"
             rows[0][rows[0].index("") if "" in rows[0] else -1] = f"error: {result.error}"

@@ -63,13 +63,13 @@ class FileSink(Sink):
             with standard_output():
                 sys.stdout.flush()
         for name, file in self._files.items():
-            with _writing(name):
+            with writing(name):
                 file.flush()
 
     def close(self) -> None:
         with ExitStack() as stack:
             for name, file in self._files.items():
-                stack.enter_context(_writing(name))
+                stack.enter_context(writing(name))
                 stack.callback(file.close)
 
     def _check(self, path: Path) -> None:
@@ -88,7 +88,7 @@ class FileSink(Sink):
                         part
                     )
             return
-        with _writing(name):
+        with writing(name):
             self._file(name).write(_bytes(content))
 
     def _file(self, name: str) -> BinaryIO:
@@ -129,7 +129,7 @@ def standard_output() -> Iterator[None]:
 
 
 @contextmanager
-def _writing(name: str | Path) -> Iterator[None]:
+def writing(name: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -139,7 +139,7 @@ def _writing(name: str | Path) -> Iterator[None]:
 
 
 def _opened(path: Path) -> BinaryIO:
-    with _writing(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         return path.open("a+b") if path.is_file() else path.open("ab")
 

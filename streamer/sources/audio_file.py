@@ -7,12 +7,14 @@ from pathlib import Path
 
 from streamer.core.errors import SpecError
 from streamer.core.source import Blocks, Reading
-from streamer.sources.files import STANDARD_INPUT, FileSource
+from streamer.sources.files import STANDARD_INPUT, FileSource, naming
 from streamer.sources.sound import Chunk, SoundOptions, regrouped
 
 # libsndfile loads sooner than FFmpeg, and reads big-endian 24-bit WAV, which FFmpeg gets wrong.
 _LIBSNDFILE = (".wav", ".flac", ".ogg", ".oga", ".aif", ".aiff")
 _FRAMES_A_READ = 16384
+#: Start after a tenth of a second of a pipe, not FFmpeg's five.
+_QUICK_START = {"analyzeduration": "100000", "probesize": "32768"}
 _ADVICE = "Check that it is a whole sound file, or convert it to 16-bit WAV or FLAC."
 
 
@@ -23,20 +25,11 @@ class AudioFile(SoundOptions, FileSource):
     suffixes = (*_LIBSNDFILE, ".opus", ".mp3", ".m4a", ".aac", ".wma", ".mka", ".caf")
 
     def read(self, reading: Reading) -> Blocks:
-        file, blocks = reading.file, 0
+        file = reading.file
         assert file
         decode = _with_libsndfile if file.suffix.lower() in _LIBSNDFILE else _with_ffmpeg
-        name = "standard input" if file == STANDARD_INPUT else file
-        try:
-            for block in regrouped(self._converted(decode(file, reading)), reading.block_size):
-                blocks += 1
-                yield block
-        except SpecError as error:
-            raise SpecError(
-                f"{name} cannot be read{' to its end' if blocks else ''}: {error}"
-            ) from None
-        if not blocks:
-            raise SpecError(f"{name} holds no sound. {_ADVICE}")
+        blocks = regrouped(self._converted(decode(file, reading)), reading.block_size)
+        return naming(file, blocks, f"sound. {_ADVICE}")
 
 
 def _with_libsndfile(file: Path, reading: Reading) -> Iterator[Chunk]:
@@ -61,13 +54,13 @@ def _with_libsndfile(file: Path, reading: Reading) -> Iterator[Chunk]:
 def _with_ffmpeg(file: Path, reading: Reading) -> Iterator[Chunk]:
     import av
 
-    from streamer.sources.ffmpeg_sound import QUICK_START, decoded
+    from streamer.sources.ffmpeg_sound import decoded
 
     piped = file == STANDARD_INPUT
     try:
         url = "pipe:0" if piped else f"file:{file}"
         with av.open(
-            url, options=QUICK_START if piped else {}, metadata_errors="ignore"
+            url, options=_QUICK_START if piped else {}, metadata_errors="ignore"
         ) as container:
             yield from decoded(container, reading)
     except av.FFmpegError as error:

@@ -10,9 +10,6 @@ from streamer.core.errors import SpecError
 from streamer.core.source import Reading
 from streamer.sources.sound import Chunk
 
-#: Start after a tenth of a second of a stream, not FFmpeg's five.
-QUICK_START = {"analyzeduration": "100000", "probesize": "32768"}
-
 
 def decoded(container: InputContainer, reading: Reading) -> Iterator[Chunk]:
     if not container.streams.audio:

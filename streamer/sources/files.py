@@ -2,13 +2,13 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, ClassVar
 
 from streamer.core.errors import SpecError
-from streamer.core.source import Source
+from streamer.core.source import Block, Blocks, Source
 
 STANDARD_INPUT = Path("-")
 
@@ -52,6 +52,19 @@ class FileSource(Source):
             for name in names:
                 if not name.startswith(".") and name.lower().endswith(self.suffixes):
                     yield Path(parent, name)
+
+
+def naming(file: Path, blocks: Iterable[Block], lacking: str) -> Blocks:
+    """Passes on a file's blocks, and puts its name on any error. An empty file is one too."""
+    name, some = "standard input" if file == STANDARD_INPUT else file, False
+    try:
+        for block in blocks:
+            some = True
+            yield block
+    except SpecError as error:
+        raise SpecError(f"{name} cannot be read{' to its end' if some else ''}: {error}") from None
+    if not some:
+        raise SpecError(f"{name} holds no {lacking}")
 
 
 def _glob(pattern: Path) -> list[Path]:

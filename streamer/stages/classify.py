@@ -25,7 +25,7 @@ class Classify(Stage):
 
     def bind(self, spec: Spec, context: Context) -> Spec:
         self._scores = Scores(spec, self.tensor)
-        return spec.adding("classes")
+        return spec.adding_for_rows("classes")
 
     def process(self, batch: Batch) -> Batch:
         if not len(batch.rows):
@@ -41,4 +41,4 @@ class Classify(Stage):
                 ids.tolist(), shown.tolist(), kept.sum(axis=1).tolist(), strict=True
             )
         )
-        return batch.with_findings("classes", zip(batch.rows.tolist(), classes, strict=True))
+        return batch.with_row_findings("classes", classes)

@@ -8,10 +8,14 @@ from typing import Annotated
 
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError
-from streamer.core.model import Session, adapt, fits
+from streamer.core.model import Adapter, Session, fits
 from streamer.core.packet import Tensors
+from streamer.core.pixels import layout_of
 from streamer.core.spec import Shape, Spec, TensorSpec, dimensions, pick_tensor
 from streamer.core.stage import Context, DeviceStage
+
+#: The shape and type of one row.
+Form = tuple[Shape, str]
 
 
 @dataclass(kw_only=True)
@@ -27,7 +31,8 @@ class Infer(DeviceStage):
         model = self._model = context.model(self.model)
         self._given, self._open_session = spec, context.session
         self._session: Session | None = None
-        self._matched: tuple[object, list[tuple[str, TensorSpec]]] = (None, [])
+        self._giver = spec.made_by if spec.exact else "the stage before"
+        self._forms: Mapping[str, Form] | None = None
         self._quantization = {t.name: t.quantization for t in model.outputs if t.quantization}
         if model.rate_hz and model.rate_hz != spec.data.rate_hz:
             raise SpecError(
@@ -42,19 +47,16 @@ class Infer(DeviceStage):
                 f"Set hop_s = {spec.span_s:g}."
             )
         if spec.exact:
-            self._match({tensor.name: tensor.shape for tensor in spec.tensors})
-        made_by = f'model "{self.model}"'
-        return spec.with_tensors(*model.outputs, labels=model.labels, made_by=made_by).adding(
-            "features"
-        )
+            self._match({tensor.name: (tensor.shape, tensor.dtype) for tensor in spec.tensors})
+        return spec.with_tensors(*model.outputs, labels=model.labels).adding("features")
 
     def submit(self, batch: Batch) -> Future[Tensors]:
-        shapes = {name: array.shape[1:] for name, array in batch.tensors.items()}
-        if shapes != self._matched[0]:
-            self._matched = shapes, self._match(shapes)
+        forms = {name: (array.shape[1:], array.dtype.name) for name, array in batch.tensors.items()}
+        if forms != self._forms:
+            self._match(forms)
         inputs = {
-            wanted.name: adapt(batch.tensors[name], wanted, batch.quantization.get(name))
-            for name, wanted in self._matched[1]
+            input_name: adapt(batch.tensors[name], batch.quantization.get(name))
+            for input_name, (name, adapt) in self._routes.items()
         }
         self._session = self._session or self._open_session(self._model)
         return self._session.submit(inputs)
@@ -67,25 +69,36 @@ class Infer(DeviceStage):
             self._session.close()
             self._session = None
 
-    def _match(self, shapes: Mapping[str, Shape]) -> list[tuple[str, TensorSpec]]:
-        """Pairs each of the model's inputs with the tensor that it takes."""
-        given, inputs = self._given, self._model.inputs
-        giver = given.made_by if given.exact else "the stage before"
-        if len(inputs) == 1 and (self.tensor or inputs[0].name not in shapes):
-            pairs = [(pick_tensor(shapes, self.tensor, giver), inputs[0])]
-        elif missing := [tensor.name for tensor in inputs if tensor.name not in shapes]:
+    def _match(self, forms: Mapping[str, Form]) -> None:
+        """Finds the tensor that each of the model's inputs takes, and how to adapt it."""
+        inputs, giver = self._model.inputs, self._giver
+        if len(inputs) == 1 and (self.tensor or inputs[0].name not in forms):
+            pairs = [(pick_tensor(forms, self.tensor, giver), inputs[0])]
+        elif missing := [tensor.name for tensor in inputs if tensor.name not in forms]:
             raise SpecError(
                 f'model "{self.model}" has {len(inputs)} inputs, which match by name, but {giver} '
-                f"gives {', '.join(shapes) or 'no tensor'}, and not {', '.join(missing)}. Give "
+                f"gives {', '.join(forms) or 'no tensor'}, and not {', '.join(missing)}. Give "
                 "tensors of those names, or list them in the model's constants or state."
             )
         else:
             pairs = [(tensor.name, tensor) for tensor in inputs]
-        for name, wanted in pairs:
-            if not fits(shapes[name], wanted.shape):
-                advice = given.advise(wanted.shape) if given.advise and given.exact else ""
-                raise SpecError(
-                    f'model "{self.model}" takes {dimensions(wanted.shape)} values, but {giver} '
-                    f"gives {dimensions(shapes[name])}. {advice or 'Make the two match.'}"
-                )
-        return pairs
+        self._routes = {
+            wanted.name: (name, self._adapter(name, forms[name], wanted)) for name, wanted in pairs
+        }
+        self._forms = forms
+
+    def _adapter(self, name: str, form: Form, wanted: TensorSpec) -> Adapter:
+        (shape, dtype), given, takes = form, self._given, wanted.shape
+        layout = layout_of(wanted) if name == given.pixels and dtype == "uint8" else None
+        if layout:
+            takes = (layout.height, layout.width, 3)
+        if not fits(shape, takes):
+            advice = given.advise(takes) if given.advise and given.exact else ""
+            raise SpecError(
+                f'model "{self.model}" takes {dimensions(takes)} values, but {self._giver} '
+                f"gives {dimensions(shape)}. {advice or 'Make the two match.'}"
+            )
+        try:
+            return self._model.adapter(wanted, pixels=layout is not None)
+        except SpecError as error:
+            raise SpecError(f'model "{self.model}": {error}') from None

@@ -19,6 +19,10 @@ LONGEST_ITEMS = 1 << 24
 
 def items_in(key: str, seconds: float, data: DataSpec) -> int:
     """An option in seconds, as a count of the source's items."""
+    if data.kind == "pictures":
+        raise SpecError(
+            "this takes sound or samples, but the source gives pictures. Try resize, or motion."
+        )
     items = round(seconds * data.rate_hz)
     if seconds and not items:
         raise SpecError(

@@ -88,7 +88,7 @@ def test_input_stands_in_for_the_source_and_keeps_only_its_rate():
     )
     assert sources(inputs=["rtsp://127.0.0.1:1/a?b=c"]) == {"mic": "audio_stream"}
     assert sources(inputs=["mic:a", "mic:b"]) == {"mic": "microphone", "mic_2": "microphone"}
-    assert "a camera gives pictures" in problems("p.toml", inputs=["camera:0"])
+    assert "gives sound, which camera:0 does not" in problems("p.toml", inputs=["camera:0"])
 
 
 def test_with_several_sources_input_must_pick_one():

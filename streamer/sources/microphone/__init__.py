@@ -1,9 +1,10 @@
 """Live sound from a microphone, through sounddevice in a child process."""
 
 import json
+import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Annotated
 
@@ -32,6 +33,13 @@ class Microphone(SoundOptions, Source):
     def live(self) -> bool:
         return True
 
+    @classmethod
+    def discover(cls) -> list[dict[str, str]]:
+        with _capturing({"list": True, "timeout_s": 1}) as child:
+            assert child.stdout
+            names = json.loads(next(_messages(child.stdout))[1])
+        return [{"name": name, "use": f"--input {shlex.quote(f'mic:{name}')}"} for name in names]
+
     def read(self, reading: Reading) -> Blocks:
         request = {
             "device": self._found_as if reading.reconnects else self.device,
@@ -40,9 +48,7 @@ class Microphone(SoundOptions, Source):
             "block_size": reading.block_size,
             "timeout_s": self.timeout_s,
         }
-        command = [sys.executable, "-P", capture.__file__, json.dumps(request)]
-        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL  # ALSA prints a page of harmless errors
-        with subprocess.Popen(command, stdin=nowhere, stdout=pipe, stderr=nowhere) as child:
+        with _capturing(request) as child:
             reading.interrupt, heard = child.kill, False
             try:
                 assert child.stdout
@@ -72,6 +78,12 @@ class Microphone(SoundOptions, Source):
                 # end just after a block, and wait for the whole of the next.
                 block = np.pad(block, (max(0, block_size - len(block)), 0))
             yield block
+
+
+def _capturing(request: Mapping[str, object]) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", capture.__file__, json.dumps(request)]
+    nowhere = subprocess.DEVNULL  # ALSA prints a page of harmless errors
+    return subprocess.Popen(command, stdin=nowhere, stdout=subprocess.PIPE, stderr=nowhere)
 
 
 def _messages(pipe: IO[bytes]) -> Iterator[tuple[int, bytes]]:

@@ -50,6 +50,9 @@ class Capture:
             )
         try:
             inputs = [d for d in sounddevice.query_devices() if d["max_input_channels"]]
+            if "list" in self._request:
+                self._send(OPENED, json.dumps([device["name"] for device in inputs]).encode())
+                os._exit(0)
             device = choose(inputs, self._request["device"], sounddevice.default.device[0])
             self._stream = self._open(sounddevice, device)
             self._stream.start()

@@ -84,7 +84,7 @@ class Recipe:
         if peaks is not None:
             gain = 1 / np.where(np.abs(peaks) > 1e-12, np.abs(peaks), np.float32(1))
             gain = (gain**2 if self.spectrum == "power" else gain)[:, None, None]
-            frames = self._cepstrum(frames * gain)
+            frames = self._cepstrum(np.multiply(frames, gain, dtype=np.float32))
         elif self._log_needs_window:
             frames = self._cepstrum(frames.copy())
         blocks = [frames, *(derivative @ frames for derivative in self._derivatives)]

@@ -10,7 +10,7 @@ from streamer.stages.window import Window
 
 
 def check_mono(spec: Spec) -> None:
-    if squeezed(spec.data.shape):
+    if squeezed(spec.data.shape) or spec.data.kind == "pictures":
         raise SpecError(f"this takes mono sound, but the source gives {spec.data}.")
 
 

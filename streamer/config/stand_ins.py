@@ -1,0 +1,113 @@
+"""What --input and --output put in the place of a pipeline's sources and sinks."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from streamer.config import registry
+from streamer.config.document import Document
+from streamer.config.options import Typed
+from streamer.core.errors import SpecError, unknown
+
+#: For each kind of data, the source that gives it from a file, from a device and from a URL.
+_SOURCES = {
+    "sound": {"file": "audio_file", "mic": "microphone", "url": "audio_stream"},
+    "pictures": {"file": "video_file", "camera": "camera", "url": "rtsp"},
+    "arrays": {"file": "tensor_file"},
+}
+_KIND_OF = {name: kind for kind, forms in _SOURCES.items() for name in forms.values()} | {
+    "image_file": "pictures"
+}
+_PICTURES = {"annotate": True}
+_SINK_FOR_SUFFIX: dict[str, dict[str, Any]] = {
+    **{suffix: {"type": "jsonl"} for suffix in (".jsonl", ".ndjson")},
+    ".csv": {"type": "csv"},
+    ".msgpack": {"type": "msgpack"},
+    **{suffix: {"type": "video", **_PICTURES} for suffix in (".mp4", ".mov", ".mkv", ".ts")},
+    **{suffix: {"type": "snapshot", **_PICTURES} for suffix in (".jpg", ".jpeg", ".png")},
+}
+
+
+def apply_inputs(document: Document, inputs: Sequence[str | Path]) -> None:
+    """Files given for one source become its list. Each further live input is a stream beside it."""
+    sources, given = document["sources"], dict[str, list[str]]()
+    for text in map(str, inputs):
+        name, equals, rest = text.partition("=")
+        if equals and name in sources:
+            text = rest
+        elif equals and re.fullmatch(r"[\w-]+", name) and not Path(text).exists():
+            raise SpecError(unknown("source", name, sources))
+        elif len(sources) == 1:
+            name = next(iter(sources))
+        else:
+            raise SpecError(
+                f"say which source this is for, as NAME={text}. It has: {', '.join(sources)}."
+            )
+        if not text:
+            raise SpecError("it is empty. Give a file, a folder, -, mic, camera:N or a URL.")
+        given.setdefault(name, []).append(text)
+    for name, texts in given.items():
+        first, *more = _stand_ins(name, sources[name], texts)
+        added = {f"{name}_{number}": table for number, table in enumerate(more, 2)}
+        sources.update({name: first} | added)
+        for reader in (*document["flows"].values(), *document["sinks"].values()):
+            if isinstance(reader.get("inputs"), list) and name in reader["inputs"]:
+                reader["inputs"] += added
+
+
+def apply_output(document: Document, output: str | Path) -> None:
+    suffix = ".jsonl" if str(output) == "-" else Path(output).suffix.lower()
+    if suffix not in _SINK_FOR_SUFFIX:
+        raise SpecError(
+            f"the suffix of {output} names no format. "
+            f"Use {', '.join(_SINK_FOR_SUFFIX)}, or - for standard output."
+        )
+
+    def read_by(kind: str) -> list[Any]:
+        lists = [table.get("inputs") for table in document[kind].values()]
+        return [name for names in lists if isinstance(names, list) for name in names]
+
+    read = read_by("sinks") or [name for name in document["flows"] if name not in read_by("flows")]
+    inputs = [name for i, name in enumerate(read) if name not in read[:i]]
+    table = {"path": Typed(output), "if_exists": "replace", "inputs": inputs}
+    document["sinks"] = {"output": _SINK_FOR_SUFFIX[suffix] | table}
+
+
+def _stand_ins(name: str, original: dict[str, Any], texts: list[str]) -> list[dict[str, Any]]:
+    kind = _KIND_OF.get(str(original.get("type"))) or _kind_by_input(original, texts[0])
+    files, tables = [], list[dict[str, Any]]()
+    for text in texts:
+        form, rest = _form_of(text)
+        if form not in _SOURCES[kind]:
+            takes = " or ".join(f"a {form}" for form in _SOURCES[kind])
+            raise SpecError(
+                f'source "{name}" gives {kind}, which {text} does not. Give it {takes}.'
+            )
+        if form == "file":
+            files.append(Typed(text))
+        else:
+            tables.append(
+                {"type": _SOURCES[kind][form]}
+                | ({"url" if form == "url" else "device": rest} if rest else {})
+            )
+    if files:
+        tables.insert(0, {"type": _SOURCES[kind]["file"], "path": files})
+    kept = "fps" if kind == "pictures" else "rate_hz"
+    return [table | ({kept: original[kept]} if kept in original else {}) for table in tables]
+
+
+def _form_of(text: str) -> tuple[str, str]:
+    if re.match(r"\w\w+://", text):
+        return "url", text
+    head, _, rest = text.partition(":")
+    return (head, rest) if head in ("mic", "camera") else ("file", text)
+
+
+def _kind_by_input(original: dict[str, Any], text: str) -> str:
+    """`push`, or a source of the user's own, does not say what it gives."""
+    for kind, forms in _SOURCES.items():
+        suffixes = registry.find("source", forms["file"]).suffixes
+        if text.lower().endswith(suffixes) or _form_of(text)[0] in forms.keys() - {"file", "url"}:
+            return kind
+    return "arrays" if original.get("shape") else "sound"

@@ -1,0 +1,120 @@
+"""Draws one frame's findings."""
+
+import colorsys
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from streamer.core.errors import SpecError
+from streamer.core.findings import Class, Detection, Findings, Keypoint, Mask
+from streamer.core.packet import Array
+from streamer.core.picture import Picture
+from streamer.drawing.lettering import lettering
+
+Color = tuple[int, ...]
+
+_FAINTEST_POINT = 0.2
+_LIMBS = (
+    ("shoulder", "elbow"),
+    ("elbow", "wrist"),
+    ("shoulder", "hip"),
+    ("hip", "knee"),
+    ("knee", "ankle"),
+)
+_BONES = [
+    *(
+        (f"{side}_{a}", f"{side}_{b}")
+        for side in ("left", "right")
+        for a, b in (*_LIMBS, ("eye", "ear"))
+    ),
+    *((f"left_{part}", f"right_{part}") for part in ("shoulder", "hip")),
+    *(("nose", f"{side}_eye") for side in ("left", "right")),
+]
+
+
+def color_of(label: str) -> Color:
+    """The same in every run, and light enough to write on in black."""
+    hue = zlib.crc32(label.encode(errors="replace")) % 360 / 360
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.65, 1.0))
+
+
+class Painter:
+    def __init__(
+        self, zones: Mapping[str, Sequence[tuple[float, float]]], font: Path | None = None
+    ) -> None:
+        if font and not (font.is_file() and cv2.FontFace().set(str(font))):
+            raise SpecError(f"{font} is not a font file. Name a .ttf, .ttc or .otf file.")
+        self._zones, self._font = zones, font
+
+    def paint(self, picture: Picture, found: Findings) -> Picture:
+        canvas = _Canvas(picture, self._font)
+        if found.mask:
+            canvas.mask(found.mask, found.classes or ())
+        for name, points in self._zones.items():
+            canvas.zone(
+                name, np.rint(np.multiply(points, np.subtract(picture.size, 1))).astype(np.int32)
+            )
+        for detection in reversed(found.detections or ()):  # so that the best lies on top
+            canvas.detection(detection)
+        for line, each in enumerate((found.classes or ())[:5]):
+            canvas.tag(
+                [each.label, f"{each.score:.2f}"],
+                0,
+                line * canvas.text_height,
+                color_of(each.label),
+            )
+        return Picture(canvas.pixels, annotated=True)
+
+
+class _Canvas:
+    def __init__(self, picture: Picture, font: Path | None) -> None:
+        self.pixels, self._size, self._font = picture.rgb().copy(), picture.size, font
+        self.text_height = max(16, round(max(picture.size) / 40))
+        self._line = max(2, round(max(picture.size) / 480))
+
+    def mask(self, mask: Mask, classes: Sequence[Class]) -> None:
+        palette = np.zeros((int(mask.ids.max()) + 1, 3), np.uint8)
+        for each in classes:
+            palette[each.class_id] = color_of(each.label)
+        ids = mask.at(*self._size)
+        tinted = cv2.addWeighted(self.pixels, 0.5, palette.take(ids, axis=0), 0.5, 0)
+        np.copyto(self.pixels, tinted, where=(ids > 0)[..., None])
+
+    def zone(self, name: str, points: Array) -> None:
+        cv2.polylines(self.pixels, [points], True, color_of(name), self._line, cv2.LINE_AA)
+        x, y = points[points.sum(axis=1).argmin()].tolist()
+        self.tag([name], x, y, color_of(name))
+
+    def detection(self, found: Detection) -> None:
+        (x1, y1, x2, y2), color = map(round, found.box), color_of(found.label)
+        cv2.rectangle(self.pixels, (x1, y1), (x2 - 1, y2 - 1), color, self._line)
+        self._skeleton(found.keypoints or (), color)
+        for inner in found.detections or ():
+            self.detection(inner)
+        track, top = f"#{found.track} " if found.track else "", max(y1 - self.text_height, 0)
+        self.tag([found.label, f"{track}{found.score:.2f}"], x1, top, color)
+        for best in (found.classes or ())[:1]:
+            self.tag(
+                [best.label, f"{best.score:.2f}"], x1, top + self.text_height, color_of(best.label)
+            )
+
+    def tag(self, parts: list[str], x: int, y: int, color: Color) -> None:
+        """Parts are rendered apart, as a font for one script may lack digits."""
+        gap = np.zeros((self.text_height, self.text_height // 6), np.uint8)
+        strips = (lettering(part, self.text_height, self._font) for part in parts)
+        ink = np.hstack([piece for strip in strips for piece in (gap, strip)])[
+            : self._size[1], : self._size[0]
+        ]
+        x, y = min(x, self._size[0] - ink.shape[1]), min(y, self._size[1] - ink.shape[0])
+        self.pixels[y : y + ink.shape[0], x : x + ink.shape[1]] = (1 - ink[..., None] / 255) * color
+
+    def _skeleton(self, points: Sequence[Keypoint], color: Color) -> None:
+        places = {p.label: (round(p.x), round(p.y)) for p in points if p.score >= _FAINTEST_POINT}
+        for a, b in _BONES:
+            if a in places and b in places:
+                cv2.line(self.pixels, places[a], places[b], color, self._line, cv2.LINE_AA)
+        for place in places.values():
+            cv2.circle(self.pixels, place, self._line + 1, (255, 255, 255), -1, cv2.LINE_AA)

@@ -1,0 +1,59 @@
+"""Checks and copies the data that a Python caller hands to `push` or `process`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamer.core.errors import SpecError
+from streamer.core.packet import Array, Tensors
+from streamer.core.picture import Picture
+from streamer.core.source import Frame
+from streamer.core.spec import TensorSpec
+from streamer.engine.lanes import Stream
+
+
+def given_blocks(data: Any, stream: Stream) -> Sequence[Tensors | Frame]:
+    """`data` is one item, or many along a first axis; or a dict of those, for several tensors."""
+    spec, size = stream.lanes[0].spec, stream.block_size
+    if spec.data.kind == "pictures":
+        pictures = data if isinstance(data, list | tuple) or np.ndim(data) == 4 else [data]
+        return [Frame(i / spec.data.rate_hz, Picture(np.array(p))) for i, p in enumerate(pictures)]
+    wanted = spec.tensors or (TensorSpec("data", (), "float32"),)
+    given = data if isinstance(data, Mapping) else {wanted[0].name: data}
+    if set(given) != {tensor.name for tensor in wanted}:
+        names = ", ".join(tensor.name for tensor in wanted)
+        raise SpecError(f'source "{stream.name}" takes a dict of these arrays: {names}.')
+    arrays = {tensor.name: _items_of(given[tensor.name], tensor, stream) for tensor in wanted}
+    if len(counts := {len(array) for array in arrays.values()}) > 1:
+        raise SpecError(f'source "{stream.name}" takes arrays with one number of frames.')
+    firsts = range(0, counts.pop(), size)
+    return [{name: array[i : i + size] for name, array in arrays.items()} for i in firsts]
+
+
+def _items_of(data: Any, wanted: TensorSpec, stream: Stream) -> Array:
+    array, takes = np.asarray(data), f'source "{stream.name}" takes'
+    if array.shape == wanted.shape:
+        array = array[None]
+    if array.shape[1:] != wanted.shape or not array.ndim:
+        raise SpecError(
+            f"{takes} one item of shape {list(wanted.shape)}, or many along a first axis, "
+            f"but was given {list(array.shape)}. Reshape the data, or change its shape option."
+        )
+    floating = np.dtype(wanted.dtype).kind == "f"
+    if stream.lanes[0].spec.data.kind == "sound" and array.dtype in (np.int16, np.int32):
+        array = array / -np.iinfo(array.dtype).min
+    elif floating and array.dtype == np.int16 and not wanted.shape:
+        raise SpecError(
+            f"{takes} {wanted.dtype}, and int16 could be sound, whose full scale is 32768. "
+            'Set its dtype = "int16", or convert the data.'
+        )
+    if array.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore"):
+            items = array.astype(wanted.dtype)
+        if floating or np.array_equal(items, array):
+            return items
+    raise SpecError(
+        f"{takes} {wanted.dtype}, which cannot hold these {array.dtype} values. "
+        "Convert the data, or change its dtype option."
+    )

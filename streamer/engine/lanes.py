@@ -1,0 +1,98 @@
+"""Streams and their lanes, and the sizes of the blocks and queues that they use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import ceil, prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamer.core.errors import SpecError
+from streamer.core.source import Source
+from streamer.core.spec import Spec
+from streamer.engine.graph import QueueOverride
+from streamer.engine.queue import QueueRule
+
+LIVE_BLOCK_S = 0.1
+LIVE_BACKLOG_S = 2.0
+LIVE_BACKLOG_FRAMES = 2
+FILE_BLOCK_S = 4.0
+FILE_BLOCK_MOMENTS = 256
+FILE_BLOCK_BYTES = 1 << 20
+FILE_QUEUE = 4
+
+
+@dataclass(frozen=True)
+class BoundStage:
+    place: str
+    label: str
+    stage: Any
+    spec: Spec
+
+
+@dataclass(eq=False)
+class Lane:
+    """One stream's way through one flow. A stream's first lane is its source, with no stages."""
+
+    name: str
+    stream: "Stream"
+    spec: Spec
+    parent: "Lane | None" = None
+    stages: list[BoundStage] = field(default_factory=list)
+    skip_errors: bool = False
+    queue: QueueRule = field(default=QueueRule(FILE_QUEUE, "block"))
+
+    @property
+    def label(self) -> str:
+        return self.name if self.name == self.stream.name else f"{self.name}[{self.stream.name}]"
+
+
+@dataclass(eq=False)
+class Stream:
+    name: str
+    source: Source
+    live: bool
+    #: True for one caller's data, which no `queue` table may thin out.
+    private: bool = False
+    files: Sequence[Path] = ()
+    lanes: list[Lane] = field(default_factory=list)
+    #: Items in each block: about one hop if they are awaited, and many if they lie in a file.
+    block_size: int = 1
+
+
+def queue_rule(stream: Stream, size: int, override: QueueOverride) -> QueueRule:
+    if stream.live and override.when_full == "block":
+        raise SpecError(
+            f'"block" would stall the live source "{stream.name}". '
+            'Use "drop_oldest" or "drop_newest", with a larger size if need be.'
+        )
+    default = QueueRule(size, "drop_oldest" if stream.live else "block")
+    return QueueRule(override.size or default.size, override.when_full or default.when_full)
+
+
+def backlog(stream: Stream) -> int:
+    """How many blocks may wait for a flow."""
+    data = stream.lanes[0].spec.data
+    if not stream.live:
+        return FILE_QUEUE
+    blocks = (
+        0 if data.kind == "pictures" else ceil(LIVE_BACKLOG_S * data.rate_hz / stream.block_size)
+    )
+    return max(blocks, LIVE_BACKLOG_FRAMES)
+
+
+def block_size(stream: Stream) -> int:
+    data = stream.lanes[0].spec.data
+    if data.kind == "pictures":
+        return 1
+    hops = [bound.spec.hop_s for lane in stream.lanes for bound in lane.stages]
+    hop = min((max(1, round(hop_s * data.rate_hz)) for hop_s in hops if hop_s), default=0)
+    if stream.live or Path("-") in stream.files:
+        most = max(1, round(LIVE_BLOCK_S * data.rate_hz))
+        return ceil(hop / ceil(hop / most)) if hop else most  # a whole number of blocks to a hop
+    if data.kind == "sound":
+        most = round(FILE_BLOCK_S * data.rate_hz)
+        return min(most, FILE_BLOCK_MOMENTS * hop or most)
+    item_bytes = max(1, prod(data.shape) * np.dtype(data.dtype).itemsize)
+    return max(1, min(FILE_BLOCK_BYTES // item_bytes, FILE_BLOCK_MOMENTS * (hop or 1)))

@@ -1,0 +1,59 @@
+"""Which records a sink or a subscription takes from its lanes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from streamer.core.errors import Problems
+from streamer.core.result import BULKY, check_path
+from streamer.engine.graph import QueueOverride, Records
+from streamer.engine.lanes import Lane, queue_rule
+from streamer.engine.queue import QueueRule
+
+QUEUED_RECORDS = 1000
+QUEUED_FRAMES = 8
+
+
+@dataclass(frozen=True)
+class Tap:
+    lane: Lane
+    events_only: bool
+    #: The members that are put into a record only when they are asked for.
+    bulky: frozenset[str]
+    queue: QueueRule
+
+
+def taps_for(
+    lanes: list[Lane],
+    problems: Problems,
+    place: str,
+    records: Records | None = None,
+    fields: Sequence[str] | None = None,
+    queue: QueueOverride | None = None,
+    pictures: Literal["frames", "events"] | None = None,
+) -> list[Tap]:
+    members, taps = members_of(lanes), []
+    if records == "events" and "event" not in members:
+        problems.add(place, 'records = "events", but no input has a trigger or alert. Use "all".')
+    for path in fields or ():
+        with problems.at(f"{place}.fields"):
+            check_path(path, members)
+    bulky = {path.partition(".")[0] for path in fields or ()}.intersection(BULKY)
+    bulky.update(["picture"] if pictures else [])
+    records = records or ("all" if pictures == "frames" else None)
+    for lane in lanes:
+        events_only = records == "events" if records else "event" in lane.spec.members
+        frames = pictures or (bulky and lane.spec.data.kind == "pictures")
+        with problems.at(f"{place}.queue"):
+            rule = queue_rule(
+                lane.stream, QUEUED_FRAMES if frames else QUEUED_RECORDS, queue or QueueOverride()
+            )
+            taps.append(Tap(lane, events_only, frozenset(bulky), rule))
+    return taps
+
+
+def members_of(lanes: list[Lane]) -> frozenset[str]:
+    members = {name for lane in lanes for name in lane.spec.members}
+    if "custom" in members or any(lane.spec.tensors for lane in lanes):
+        members.add("tensors")
+    return frozenset(members)

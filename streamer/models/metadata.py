@@ -1,0 +1,75 @@
+"""The labels and normalisation that exporters put inside a model."""
+
+import ast
+import io
+import json
+import zipfile
+import zlib
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from streamer.core.pixels import Normalisation
+from streamer.core.secrets import log
+from streamer.models.flatbuffer import DAMAGED, Table
+from streamer.models.labels import LARGEST_BYTES, labels_by_id, labels_from_lines
+
+# Slots of TFLite's schemas, and the values that matter here.
+_MODEL_BUFFERS, _MODEL_METADATA = 4, 6
+_SUBGRAPHS, _INPUTS, _OUTPUTS, _PROCESS_UNITS, _FILES = 3, 2, 3, 4, 6
+_NORMALISATION, _LABEL_FILES = 1, (2, 3)
+_MOST_CLASSES = 1_000_000
+
+
+class Metadata(NamedTuple):
+    labels: tuple[str, ...] = ()
+    normalisation: Normalisation | None = None
+
+
+def tflite_metadata(model: bytes) -> Metadata:
+    """A FlatBuffer inside the model describes its tensors. Label files are in a ZIP at its end."""
+    normalisation, label_files = None, list[str]()
+    try:
+        normalisation, label_files = _described(Table.root(model))
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(model)) as archive:
+            names = [
+                each.filename for each in archive.infolist() if each.file_size <= LARGEST_BYTES
+            ]
+            for name in [*label_files, *(name for name in names if "label" in name.lower())]:
+                if name in names:
+                    return Metadata(
+                        labels_from_lines(archive.read(name).decode("utf-8-sig")), normalisation
+                    )
+            if "metadata.json" in names:
+                return ultralytics_metadata(json.loads(archive.read("metadata.json"))["names"])
+    except (*DAMAGED, LookupError, TypeError, RuntimeError, EOFError, zlib.error):
+        log.warning("a model's metadata is damaged, and is ignored. Give its labels, mean and std.")
+    return Metadata((), normalisation)
+
+
+def ultralytics_metadata(names: Any) -> Metadata:
+    """`names` is a dict from id to name, or Python's text for one. Such models take pixel / 255."""
+    try:
+        names = ast.literal_eval(names) if isinstance(names, str) else names
+        pairs = enumerate(names) if isinstance(names, list) else names.items()
+        by_id = {int(i): str(name) for i, name in pairs if int(i) < _MOST_CLASSES}
+        return Metadata(labels_by_id(by_id), Normalisation(std=(255.0,)))
+    except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
+        return Metadata()
+
+
+def _described(model: Table) -> tuple[Normalisation | None, list[str]]:
+    entries = [
+        entry for entry in model.tables(_MODEL_METADATA) if entry.text(0) == "TFLITE_METADATA"
+    ]
+    if not entries:
+        return None, []
+    content = model.tables(_MODEL_BUFFERS)[entries[0].number(1, "I")].content(0)
+    graph = Table.root(content).tables(_SUBGRAPHS)[0]
+    units = [unit for tensor in graph.tables(_INPUTS) for unit in tensor.tables(_PROCESS_UNITS)]
+    files = [file for tensor in graph.tables(_OUTPUTS) for file in tensor.tables(_FILES)]
+    scalings = [unit.table(1) for unit in units if unit.number(0, "B") == _NORMALISATION]
+    found = [Normalisation(each.numbers(0, "f"), each.numbers(1, "f")) for each in scalings if each]
+    usable = (each for each in found if each.mean and each.std and all(each.std))
+    return next(usable, None), [
+        file.text(0) for file in files if file.number(2, "b") in _LABEL_FILES
+    ]

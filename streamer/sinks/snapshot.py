@@ -1,0 +1,27 @@
+"""A picture for each event."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+
+from streamer.core.result import Result
+from streamer.sinks.files import writing
+from streamer.sinks.pictures import PictureSink
+
+
+@dataclass(kw_only=True)
+class Snapshot(PictureSink):
+    """Saves the frame at the start of each event; or every frame, from a flow with no events."""
+
+    pictures = "events"
+    suffixes = (".jpg", ".jpeg", ".png")
+
+    def write(self, result: Result) -> None:
+        if not result.picture or (result.event and result.event.kind == "end"):
+            return
+        name, pixels = self.path.fill(result), cv2.cvtColor(self._pixels(result), cv2.COLOR_RGB2BGR)
+        with writing(name):  # OpenCV's own writing fails on names outside the system's code page
+            self._new_path(name).write_bytes(
+                cv2.imencode(Path(name).suffix.lower(), pixels)[1].tobytes()
+            )

@@ -1,0 +1,79 @@
+"""What the sources that read a live URL share: credentials, time-outs and errors."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import quote, unquote
+
+from streamer.core.errors import SourceLost, SpecError
+from streamer.core.options import Positive
+from streamer.core.secrets import conceal
+from streamer.core.source import Source
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+# People paste passwords into URLs as they are, so the last @ ends one. A port is not a password.
+_URL = re.compile(r"(\w+)://(?:([^:/@]*):(?!\d+/)(.*)@)?(.+)", re.DOTALL)
+
+
+@dataclass(kw_only=True)
+class NetworkSource(Source):
+    url: Annotated[str, "The stream's address."]
+    username: Annotated[str | None, "In place of one in the URL."] = None
+    password: Annotated[
+        str | None, 'As it is, with no encoding. Best given as { env = "NAME" }.'
+    ] = None
+    transport: Annotated[Literal["tcp", "udp"], "For RTSP."] = "tcp"
+    timeout_s: Annotated[Positive, "A stream that has stalled is offline within this long."] = 10.0
+
+    def __post_init__(self) -> None:
+        if not (parts := _URL.fullmatch(self.url)):
+            raise SpecError("url has no scheme. Begin it with rtsp:// or http://.")
+        scheme, name, secret, rest = parts.groups("")
+        name, password = self.username or unquote(name), self.password or unquote(secret)
+        conceal(password, "***")
+        login = f"{quote(name, safe='')}:{quote(password, safe='')}@" if name or password else ""
+        self._address, self._shown = f"{scheme}://{login}{rest}", f"{scheme}://{rest}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._shown})"
+
+    @property
+    def live(self) -> bool:
+        return True
+
+    @contextmanager
+    def _connected(self, options: Mapping[str, str]) -> Iterator["InputContainer"]:
+        import av
+
+        # Probing for longer delays the first frame, and then gives a burst of stale ones.
+        probe = "32" if self._address.startswith("rtsp") else "32768"
+        options = {
+            "analyzeduration": "100000",
+            "probesize": probe,
+            "rtsp_transport": self.transport,
+            **options,
+        }
+        try:
+            # A stall costs two time-outs: one for the data, and one for saying goodbye.
+            with av.open(self._address, options=options, timeout=self.timeout_s / 2) as container:
+                if (container.size or 0) > 0:
+                    raise SpecError("it is a file, not a live stream. Download it first.")
+                yield container
+        except av.error.ProtocolNotFoundError:
+            raise SpecError(
+                f"{self._shown} has an unknown scheme. Use rtsp:// or http://."
+            ) from None
+        except SpecError as error:
+            raise SpecError(f"{self._shown}: {error}") from None
+        except av.FFmpegError as error:  # its own text holds the URL, password and all
+            reason = "no data in time" if isinstance(error, av.error.ExitError) else error.strerror
+            advice = (
+                " Check the username and password."
+                if isinstance(error, av.error.HTTPUnauthorizedError)
+                else ""
+            )
+            raise SourceLost(f"{self._shown}: {reason}.{advice}") from None

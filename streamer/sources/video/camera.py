@@ -1,0 +1,92 @@
+"""Frames from a camera on this machine."""
+
+import errno
+import sys
+from dataclasses import dataclass
+from typing import Annotated
+
+from streamer.core.errors import SourceLost, SpecError
+from streamer.core.options import Count, Index, Positive
+from streamer.core.source import Blocks, Reading, Source
+from streamer.sources.video.frames import LIMITS, Decoding, PictureOptions
+
+_INTERFACE = {"darwin": "avfoundation", "win32": "dshow"}.get(sys.platform, "v4l2")
+_ADVICE = {
+    errno.ENOENT: "Plug it in, or see `streamer devices`.",
+    errno.ENODEV: "Check its cable.",
+    errno.EBUSY: "Close the other program that is using it.",
+    errno.EACCES: "Add your user to the group that owns it, usually video.",
+}
+
+
+@dataclass(kw_only=True)
+class Camera(PictureOptions, Source):
+    """V4L2, AVFoundation or DirectShow. It must be there at the start; later it is waited for."""
+
+    device: Annotated[Index | str, "Its number, path or name, as `streamer devices` shows it."] = 0
+    size: Annotated[tuple[Count, Count] | None, "The width and height to ask it for."] = None
+    rate_hz: Annotated[Positive | None, "The frames a second to ask it for."] = None
+    format: Annotated[str | None, "The format to ask it for, such as mjpeg or yuyv422."] = None
+
+    @property
+    def live(self) -> bool:
+        return True
+
+    @classmethod
+    def discover(cls) -> list[dict[str, str]]:
+        return [
+            {"name": name, "use": f"--input camera:{address.removeprefix('/dev/video')}"}
+            for address, name in _cameras()
+        ]
+
+    def read(self, reading: Reading) -> Blocks:
+        import av
+
+        seen = bool(reading.reconnects)
+        try:
+            address, options = ffmpeg_input(self, _INTERFACE)
+            with av.open(address, format=_INTERFACE, options=options) as container:
+                decoding = Decoding(container, self.fps, live=True)
+                for frame in decoding.frames(container.demux(decoding.stream)):
+                    seen = True
+                    yield frame
+                reason = "it gave no picture."
+        except av.FFmpegError as error:
+            advice = _ADVICE.get(
+                abs(error.errno or 0), "Check that it offers this size, rate_hz and format."
+            )
+            reason = f"{error.strerror}. {advice}"
+        except LookupError:
+            reason = f"there is no such camera. {_ADVICE[errno.ENOENT]}"
+        raise (SourceLost if seen else SpecError)(f"camera {self.device}: {reason}")
+
+
+def ffmpeg_input(camera: Camera, interface: str) -> tuple[str, dict[str, str]]:
+    """The address and options that each system's interface takes."""
+    device, options = str(camera.device), dict(LIMITS)
+    if camera.size:
+        options["video_size"] = "{}x{}".format(*camera.size)
+    if camera.rate_hz or interface == "avfoundation":  # whose own default, 29.97, few cameras offer
+        options["framerate"] = f"{camera.rate_hz or 30:g}"
+    if camera.format:
+        compressed = camera.format in ("mjpeg", "h264") and interface == "dshow"
+        options[
+            "input_format" if interface == "v4l2" else "vcodec" if compressed else "pixel_format"
+        ] = camera.format
+    if interface == "v4l2":
+        return f"/dev/video{device}" if device.isdigit() else device, options
+    if interface == "avfoundation":
+        return f"{device}:none", options
+    return f"video={_cameras()[int(device)][0] if device.isdigit() else device}", options
+
+
+def _cameras() -> list[tuple[str, str]]:
+    """The address and name of each."""
+    import av
+
+    try:
+        found = av.enumerate_input_devices(_INTERFACE)
+    except av.FFmpegError:
+        return []
+    videos = (each for each in found if "video" in (each.media_types or ["video"]))
+    return sorted((each.name, each.description) for each in videos)

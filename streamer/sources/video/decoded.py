@@ -1,0 +1,77 @@
+"""A frame from FFmpeg, converted only as far as something asks."""
+
+import threading
+from functools import cache
+from typing import cast
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from streamer.core.picture import Picture, Pixels, Planes
+
+_PLANAR = {f"yuv{full}{chroma}p" for full in ("", "j") for chroma in ("420", "422", "444")}
+# The weights of red and blue, by FFmpeg's number for the matrix. Untagged video is taken as BT.601.
+_WEIGHTS = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
+_BT601, _FULL_RANGE = (0.299, 0.114), 2
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+class Converter:
+    """One for each stream, as setting up a conversion costs as much as doing it."""
+
+    def __init__(self) -> None:
+        self.reformatter, self.lock = VideoReformatter(), threading.Lock()
+
+
+class DecodedPicture(Picture):
+    def __init__(self, frame: av.VideoFrame, converter: Converter) -> None:
+        self._frame, self._converter = frame, converter
+        self._turns = round(frame.rotation / 90) % 4
+        self.size = (frame.height, frame.width) if self._turns % 2 else (frame.width, frame.height)
+        self.annotated = False
+        self._converted: Pixels | None = None
+        self._planes: Planes | None = None
+
+    def rgb(self) -> Pixels:
+        with self._converter.lock:
+            if self._converted is None:
+                rgb = self._converter.reformatter.reformat(self._frame, format="rgb24").to_ndarray()
+                self._converted = np.ascontiguousarray(self._upright(rgb.view(np.uint8)))
+                self._converted.flags.writeable = False
+            return self._converted
+
+    def planes(self) -> Planes | None:
+        frame = self._frame
+        if self._planes is None and frame.format.name in _PLANAR:
+            y, u, v = (
+                self._upright(
+                    np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[
+                        :, : plane.width
+                    ]
+                )
+                for plane in frame.planes
+            )
+            full = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
+            self._planes = Planes(y, u, v, _to_rgb(*_WEIGHTS.get(frame.colorspace, _BT601), full))
+        return self._planes
+
+    def _upright(self, pixels: Pixels) -> Pixels:
+        return np.asarray(cv2.rotate(pixels, _TURNS[self._turns])) if self._turns else pixels
+
+
+@cache
+def _to_rgb(red: float, blue: float, full_range: bool) -> NDArray[np.float32]:
+    green = 1 - red - blue
+    mix = np.array(
+        [
+            [1, 0, 2 * (1 - red)],
+            [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
+            [1, 2 * (1 - blue), 0],
+        ]
+    )
+    mix = mix if full_range else mix * [255 / 219, 255 / 224, 255 / 224]
+    offset = -mix @ [0 if full_range else 16, 128, 128]
+    return np.column_stack([mix, offset]).astype(np.float32)

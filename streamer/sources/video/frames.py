@@ -1,0 +1,76 @@
+"""What the sources of pictures share: their `fps` option, and decoding through FFmpeg."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from time import monotonic
+from typing import TYPE_CHECKING, Annotated, Any
+
+from streamer.core.errors import SpecError
+from streamer.core.options import Positive
+from streamer.core.picture import MOST_PIXELS, check_size
+from streamer.core.source import Frame
+from streamer.core.spec import DataSpec, Spec
+from streamer.sources.video.timeline import Timeline
+
+if TYPE_CHECKING:
+    from av import Packet
+    from av.container import InputContainer
+    from av.video.stream import VideoStream
+
+#: For `av.open`, whose probing decodes a frame.
+LIMITS = {"max_pixels": str(MOST_PIXELS)}
+
+
+@dataclass(kw_only=True)
+class PictureOptions:
+    fps: Annotated[Positive | None, "Keep at most this many frames a second. By default, all."] = (
+        None
+    )
+
+    def describe(self) -> Spec:
+        return Spec(DataSpec("pictures", self.fps or 1.0))
+
+
+class Decoding:
+    """One container's video. A packet that cannot be decoded is counted, and passed over."""
+
+    def __init__(self, container: "InputContainer", fps: float | None, *, live: bool) -> None:
+        from av.stream import Disposition
+
+        pictures = [
+            s for s in container.streams.video if not s.disposition & Disposition.attached_pic
+        ]
+        if not pictures:
+            raise SpecError("it has no video.")
+        self.stream: VideoStream = pictures[0]
+        if (codec := self.stream.codec_context) is None:
+            raise SpecError(
+                "its video is in a format that FFmpeg cannot decode. Convert it to H.264."
+            )
+        check_size(codec.width, codec.height)
+        codec.options = dict(LIMITS)
+        # Decoding several frames at once is quicker, but holds each back by as many.
+        codec.thread_type, codec.thread_count = ("SLICE", 1) if live else ("AUTO", 0)
+        # Motion JPEG over HTTP has no times, and FFmpeg makes some up.
+        self._by_arrival = live and "jpeg" in container.format.name
+        self._timeline = Timeline(fps, float(self.stream.guessed_rate or 0), live=live)
+        self.damaged = 0
+
+    def frames(self, packets: Iterable["Packet[Any]"]) -> Iterator[Frame]:
+        import av
+
+        from streamer.sources.video.decoded import Converter, DecodedPicture
+
+        converter = Converter()
+        for packet in packets:
+            self.damaged += packet.is_corrupt
+            try:
+                decoded = self.stream.decode(packet)
+            except av.InvalidDataError:
+                self.damaged += 1
+                continue
+            for frame in decoded:
+                if (
+                    t := self._timeline.place(monotonic() if self._by_arrival else frame.time)
+                ) is not None:
+                    yield Frame(t, DecodedPicture(frame, converter))

@@ -1,0 +1,133 @@
+"""Turns tracks into arrivals and departures."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+from annotated_types import MinLen
+
+from streamer.core.batch import Batch
+from streamer.core.findings import Detection, Event, Findings
+from streamer.core.options import Fraction, NonNegative
+from streamer.core.packet import Origin
+from streamer.core.spec import Spec
+from streamer.core.stage import Context, Stage
+from streamer.stages.vision.clock import Clock
+
+Polygon = Annotated[list[tuple[Fraction, Fraction]], MinLen(3)]
+
+
+@dataclass
+class _Visit:
+    """One track's stay in one zone."""
+
+    latest: Detection
+    seen_at: float
+    present_s: float = 0.0
+    peak: float = 0.0
+    votes: Counter[str] = field(default_factory=Counter)
+    event: Event | None = None
+
+
+@dataclass(kw_only=True)
+class Alert(Stage):
+    """Raises one event when a track has been present for a while, and its end when it has gone."""
+
+    present_s: Annotated[NonNegative, "How long it must have been seen, misses apart."] = 0.5
+    absent_s: Annotated[NonNegative, "How long it must be unseen, to have gone."] = 2.0
+    zones: Annotated[
+        Mapping[str, Polygon],
+        "name = [[x, y], ...] in fractions of the picture. A box's bottom centre must be in one.",
+    ] = field(default_factory=dict)
+    only: Annotated[list[str] | None, "The detections' labels to watch. By default, all."] = None
+    label_from: Annotated[
+        Literal["detection", "classes"],
+        "With classes, a second model's best over the track so far.",
+    ] = "detection"
+
+    def bind(self, spec: Spec, context: Context) -> Spec:
+        spec.need("detections.track", "track")
+        if self.label_from == "classes":
+            spec.need("detections.classes", "crop, infer and classify")
+        spec.check_detected(self.only)
+        self._zones = {name: np.array(points, np.float32) for name, points in self.zones.items()}
+        self._flow, self._count, self._clock = context.flow, 0, Clock()
+        self._visits: dict[tuple[int, str | None], _Visit] = {}
+        self._last: tuple[Origin, float] | None = None
+        members = ["event", "event.track", "event.box", *(["event.zone"] if self.zones else [])]
+        return spec.adding(*members).replace(
+            events="starts and ends", zones={**spec.zones, **self.zones}
+        )
+
+    def process(self, batch: Batch) -> Batch:
+        raised = []
+        for moment, found in enumerate(batch.findings):
+            if found.detections is not None:
+                self._last = batch.origin, float(batch.t[moment])
+                step_s = self._clock.advance(batch, moment)
+                if events := tuple(
+                    self._watch(found.detections, batch.picture(moment).size, step_s)
+                ):
+                    raised.append((moment, found.events + events))
+        return batch.with_findings("events", raised) if raised else batch
+
+    def flush(self) -> Batch | None:
+        ends = tuple(event for key in list(self._visits) for event in self._end(key))
+        if not ends or not self._last:
+            return None
+        return Batch.bare(self._last[0], [self._last[1]], findings=(Findings(events=ends),))
+
+    def interrupt(self) -> None:
+        """Visits carry over a short break."""
+
+    def _watch(
+        self, detections: tuple[Detection, ...], size: tuple[int, int], step_s: float
+    ) -> Iterator[Event]:
+        here = {
+            (detection.track, zone): detection
+            for detection in detections
+            if detection.track and (self.only is None or detection.label in self.only)
+            for zone in self._zones_of(detection, size)
+        }
+        for key, visit in list(self._visits.items()):
+            if key not in here and self._clock.has_passed(self.absent_s, visit.seen_at):
+                yield from self._end(key)
+        for key, detection in here.items():
+            visit = self._visits.setdefault(key, _Visit(detection, 0, present_s=-step_s))
+            visit.latest, visit.seen_at = detection, self._clock.now
+            visit.present_s, visit.peak = visit.present_s + step_s, max(visit.peak, detection.score)
+            visit.votes.update({found.label: found.score for found in detection.classes or ()})
+            if not visit.event and visit.present_s >= self.present_s - 1e-6:
+                self._count += 1
+                voted = self.label_from == "classes" and visit.votes
+                label = visit.votes.most_common(1)[0][0] if voted else detection.label
+                visit.event = Event(
+                    self._count,
+                    "start",
+                    label,
+                    detection.score,
+                    self._flow,
+                    key[0],
+                    detection.box,
+                    key[1],
+                )
+                yield visit.event
+
+    def _zones_of(self, detection: Detection, size: tuple[int, int]) -> list[str | None]:
+        if not self._zones:
+            return [None]
+        x1, _, x2, y2 = detection.box
+        feet = (x1 + x2) / 2 / size[0], y2 / size[1]
+        return [
+            name
+            for name, zone in self._zones.items()
+            if cv2.pointPolygonTest(zone, feet, False) >= 0
+        ]
+
+    def _end(self, key: tuple[int, str | None]) -> Iterator[Event]:
+        visit = self._visits.pop(key)
+        if visit.event:
+            yield visit.event._replace(kind="end", score=visit.peak, box=visit.latest.box)

@@ -1,0 +1,85 @@
+"""From a segmentation model's output to a mask of the source picture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamer.core.batch import Batch
+from streamer.core.errors import SpecError
+from streamer.core.findings import Class, Mask
+from streamer.core.packet import Array
+from streamer.core.spec import Shape, Spec, dimensions, pick_tensor, squeezed
+from streamer.core.stage import Context, Stage
+from streamer.stages.classify import TensorOption
+
+
+@dataclass(kw_only=True)
+class Segment(Stage):
+    """Writes `mask`, and `classes` whose scores are their shares of the picture.
+
+    It takes class ids for each pixel, scores for each class, or one score for "not background".
+    """
+
+    tensor: TensorOption = None
+
+    def bind(self, spec: Spec, context: Context) -> Spec:
+        spec.need_resized()
+        self._spec = spec
+        if spec.exact and -1 not in (shape := spec.tensor(self.tensor).shape):
+            self._class_axis(shape)
+        return spec.adding_for_rows("classes").adding(*([] if spec.crops else ["mask"]))
+
+    def process(self, batch: Batch) -> Batch:
+        if not len(batch.rows) or batch.regions is None:
+            return batch
+        name = pick_tensor(batch.tensors, self.tensor)
+        stored = batch.tensors[name]
+        if (axis := self._class_axis(stored.shape[1:])) is not None:
+            ids = [row.squeeze().argmax(axis) for row in batch.real(name)]
+        elif stored.dtype.kind == "f" or name in batch.quantization:
+            ids = [row.squeeze() >= 0.5 for row in batch.real(name)]
+        else:
+            ids = [row.squeeze() for row in stored]
+        masks = [
+            Mask(each.astype(np.uint16), tuple(region))
+            for each, region in zip(ids, batch.regions.tolist(), strict=True)
+        ]
+        sizes = (batch.picture(moment).size for moment in batch.rows.tolist())
+        batch = batch.with_row_findings("classes", map(self._shares, masks, sizes))
+        return batch if self._spec.crops else batch.with_row_findings("mask", masks)
+
+    def _shares(self, mask: Mask, size: tuple[int, int]) -> tuple[Class, ...]:
+        counts, labels = np.bincount(_within(mask, size).ravel()), self._spec.labels
+        return tuple(
+            Class(
+                i,
+                labels[i] if i < len(labels) else str(i),
+                round(float(counts[i] / counts.sum()), 6),
+            )
+            for i in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        )
+
+    def _class_axis(self, shape: Shape) -> int | None:
+        sides, count = squeezed(shape), len(self._spec.labels)
+        if len(sides) == 2:
+            return None
+        if len(sides) != 3:
+            raise SpecError(
+                f"this takes height x width, with or without classes, but {self._spec.made_by} "
+                f"gives {dimensions(shape)}. Put infer before it, with a model that segments."
+            )
+        axis = 2 if sides[2] == count or (sides[0] != count and sides[2] <= sides[0]) else 0
+        if count and sides[axis] != count:
+            raise SpecError(
+                f"there are {count} labels, but {self._spec.made_by} gives {sides[axis]} classes. "
+                "Give the model one label for each, in its own order."
+            )
+        return axis
+
+
+def _within(mask: Mask, size: tuple[int, int]) -> Array:
+    """The part that is not padding."""
+    (x1, y1, x2, y2), (rows, columns) = mask.region, mask.ids.shape
+    left, right = (max(0, round((x - x1) / (x2 - x1) * columns)) for x in (0, size[0]))
+    top, bottom = (max(0, round((y - y1) / (y2 - y1) * rows)) for y in (0, size[1]))
+    return mask.ids[top:bottom, left:right]

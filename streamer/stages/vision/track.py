@@ -1,0 +1,113 @@
+"""Gives each detection an id that stays with the thing from frame to frame."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from streamer.core.batch import Batch
+from streamer.core.findings import Detection
+from streamer.core.options import Fraction, NonNegative
+from streamer.core.packet import Array
+from streamer.core.spec import Spec
+from streamer.core.stage import Context, Stage
+from streamer.stages.vision.boxes import overlaps
+from streamer.stages.vision.clock import Clock
+
+#: Boxes are widened by this share on each side, so that small, quick things still overlap.
+_SLACK = 0.15
+#: An unseen thing is taken to keep moving for this long, and then to stand.
+_COAST_S = 0.5
+
+
+@dataclass
+class _Track:
+    id: int
+    class_id: int
+    #: In fractions of the picture, so that a change of resolution changes nothing.
+    box: Array
+    seen_at: float
+    velocity: Array
+
+    def expected(self, now: float) -> Array:
+        return np.asarray(self.box + np.tile(self.velocity, 2) * min(now - self.seen_at, _COAST_S))
+
+    def move_to(self, box: Array, now: float) -> None:
+        if now > self.seen_at:
+            shift = (box - self.box).reshape(2, 2).mean(axis=0)
+            self.velocity = (self.velocity + shift / (now - self.seen_at)) / 2
+        self.box, self.seen_at = box, now
+
+
+@dataclass(kw_only=True)
+class Track(Stage):
+    """Writes each detection's `track`, by matching it to where those of its class were heading."""
+
+    iou: Annotated[Fraction, "The least overlap that can be the same thing."] = 0.2
+    lost_s: Annotated[
+        NonNegative, "A thing unseen for this long gets a new id when it returns."
+    ] = 2.0
+
+    def bind(self, spec: Spec, context: Context) -> Spec:
+        spec.need_pictures()
+        spec.need("detections", "detect")
+        self._count = 0
+        self.flush()
+        return spec.adding("detections", "detections.track")
+
+    def flush(self) -> None:
+        self._clock = Clock()
+        self._tracks: list[_Track] = []
+        self._last: tuple[Detection, ...] = ()
+
+    def process(self, batch: Batch) -> Batch:
+        tracked = []
+        for moment, found in enumerate(batch.findings if len(batch.data) else ()):
+            self._clock.advance(batch, moment)
+            if found.detections is not None:
+                self._last = self._match(found.detections, batch.picture(moment).size)
+            elif found.skipped:  # nothing has moved, so whatever was there still is
+                standing = {detection.track for detection in self._last}
+                for track in self._tracks:
+                    if track.id in standing:
+                        track.move_to(track.box, self._clock.now)
+            else:
+                continue
+            tracked.append((moment, self._last))
+            self._tracks = [
+                t
+                for t in self._tracks
+                if t.seen_at == self._clock.now
+                or not self._clock.has_passed(self.lost_s, t.seen_at)
+            ]
+        return batch.with_findings("detections", tracked)
+
+    def interrupt(self) -> None:
+        """Tracks carry over a short break."""
+
+    def _match(
+        self, detections: tuple[Detection, ...], size: tuple[int, int]
+    ) -> tuple[Detection, ...]:
+        now, tracks = self._clock.now, self._tracks
+        boxes = np.array([each.box for each in detections]).reshape(-1, 4) / (size * 2)
+        expected = np.array([track.expected(now) for track in tracks]).reshape(-1, 4)
+        fit = overlaps(_widened(boxes), _widened(expected))
+        fit[np.not_equal.outer([d.class_id for d in detections], [t.class_id for t in tracks])] = -1
+        matched: dict[int, _Track] = {}
+        while fit.size and fit.max() >= self.iou:
+            found, known = divmod(int(fit.argmax()), len(tracks))
+            fit[found], fit[:, known], matched[found] = -1, -1, tracks[known]
+            tracks[known].move_to(boxes[found], now)
+        for found, detection in enumerate(detections):
+            if found not in matched:
+                self._count += 1
+                matched[found] = _Track(
+                    self._count, detection.class_id, boxes[found], now, np.zeros(2)
+                )
+                tracks.append(matched[found])
+        return tuple(each._replace(track=matched[i].id) for i, each in enumerate(detections))
+
+
+def _widened(boxes: Array) -> Array:
+    slack = (boxes[:, 2:] - boxes[:, :2]) * _SLACK
+    return np.asarray(boxes + np.hstack([-slack, slack]))
