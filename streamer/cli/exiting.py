@@ -6,12 +6,19 @@ import sys
 import threading
 from collections.abc import Callable
 
-from streamer.core.errors import PipelineError, RunError, StreamerError
+from streamer.core.errors import PipelineError, RunError, StreamerError, explain
 
 FAILED, BAD_USAGE, SIGNALLED = 1, 2, 128
 
 
 def exit_status(command: Callable[[], object]) -> int | str | None:
+    for name in (
+        "stdin",
+        "stdout",
+        "stderr",
+    ):  # one that was closed is None, and its number is free
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     status: int | str | None = 0
@@ -22,6 +29,9 @@ def exit_status(command: Callable[[], object]) -> int | str | None:
     except StreamerError as error:
         print_error(error)
         status = FAILED if isinstance(error, RunError) else BAD_USAGE
+    except OSError as error:
+        print_error(RunError(explain(error)))
+        status = FAILED
     if any(thread.name.startswith("streamer") for thread in threading.enumerate()):
         # A thread is stuck in a driver, a stage or a full pipe. A normal exit could wait for it.
         os._exit(status if isinstance(status, int) else FAILED)

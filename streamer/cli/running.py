@@ -30,6 +30,8 @@ def run_pipeline(
                 f"To feed it from here, add --input {stream.name}=FILE."
             )
     if stats:
+        if str(stats) == "-":
+            raise SpecError("--stats: standard output is for results. Name a file, or /dev/stderr.")
         plan.claims.claim("--stats", stats)
         if stats.is_dir() or not stats.parent.is_dir():
             raise SpecError(
@@ -66,12 +68,17 @@ def _status(outcome: Outcome, sinks: int, debug: bool) -> int:
     # A closed pipe is the reader's own choice, unless it leaves other sinks short.
     signal = outcome.signal or (_SIGPIPE if outcome.error and sinks > 1 else None)
     sources = outcome.statistics.get("sources", [])
-    all_live = sources and all(source["live"] for source in sources)
-    if signal and not all_live and not outcome.statistics.get("complete"):
+    files = {source["name"]: source["state"] for source in sources if not source["live"]}
+    waiting = (
+        queue["queued"]
+        for queue in outcome.statistics.get("queues", [])
+        if queue["stream"] in files
+    )
+    if signal and (not sources or set(files.values()) - {"finished"} or any(waiting)):
         return SIGNALLED + signal
     if unreadable := sum(source["unreadable"] for source in sources):
-        if (files := sum(source["files"] for source in sources)) > 1:
-            log.error(f"{unreadable} of {files} files could not be read")
+        if (total := sum(source["files"] for source in sources)) > 1:
+            log.error(f"{unreadable} of {total} files could not be read")
         return FAILED
     return 0
 

@@ -9,6 +9,7 @@ from streamer.config.components import factory, label_of, refused, split, stage_
 from streamer.config.document import Document
 from streamer.config.library import Library
 from streamer.config.options import build, from_environment, options_of
+from streamer.config.registry import users_modules
 from streamer.config.tables import FlowTable, QueueTable, SinkTable
 from streamer.core.errors import Problems, SpecError, unknown
 from streamer.engine.graph import FlowNode, Graph, QueueOverride, SinkNode, SourceNode
@@ -52,7 +53,7 @@ def assemble(
             queue = _override(keys.queue)
             sinks[name] = SinkNode(label_of(table), reads, make, keys.records, keys.fields, queue)
 
-    reads_too = [*([file] if file else []), *library.files_read()]
+    reads_too = [*([file] if file else []), *library.files_read(), *users_modules()]
     return Graph(
         library.model,
         sources,

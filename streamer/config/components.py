@@ -1,8 +1,8 @@
 """From one table to a factory for its component."""
 
 import copy
-import inspect
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,16 +19,17 @@ _METHOD = {"source": "read", "stage": "process", "sink": "write", "backend": "lo
 
 
 def label_of(table: Mapping[str, Any]) -> str:
-    given = table.get("type", "no type")
+    given = table.get("name") or table.get("type", "no type")
+    with suppress(SpecError):  # whoever reads the table reports that
+        given = from_environment(given)
     return given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
 
 
 def split(table: Mapping[str, Any], shared: type) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys that `shared` takes, and the rest."""
     keys = options_of(shared)
-    return {k: v for k, v in table.items() if k in keys}, {
-        k: v for k, v in table.items() if k not in keys
-    }
+    rest = {key: value for key, value in table.items() if key not in keys}
+    return {key: value for key, value in table.items() if key in keys}, rest
 
 
 def factory(
@@ -37,15 +38,18 @@ def factory(
     """Checks `table` now, and makes a new component at each call."""
     target, method = _target(kind, table, folder), _METHOD[kind]
     given = {key: value for key, value in table.items() if key != "type"}
+    if (
+        kind == "source"
+        and Source not in (target if isinstance(target, type) else type(target)).__mro__
+    ):
+        return partial(_generator, target, given, folder)
     if hasattr(target, method) and not isinstance(target, type):  # an object made in Python
         validate({}, given, folder, others)
-        return partial(copy.deepcopy, target) if kind == "stage" else lambda: target
+        return partial(_copied, target) if kind == "stage" else lambda: target
     if isinstance(target, type) and hasattr(target, method):
         return partial(target, **validate(options_of(target), given, folder, others))
     if isinstance(target, type) or not callable(target) or kind == "backend":
         raise SpecError(f"{label_of(table)} is not a {kind}: it needs a {method} method.")
-    if kind == "source":
-        return partial(_generator, target, given, folder)
     return partial(
         as_method, method, target, **validate(options_of(target, 1), given, folder, others)
     )
@@ -56,7 +60,8 @@ def stage_node(
 ) -> StageNode:
     """Checks a stage for every stream that `by_stream` names, and for the rest."""
     table = dict(entry) if isinstance(entry, Mapping) else {"type": entry}
-    label = str(table.pop("name", None) or label_of(table))
+    label = label_of(table)
+    table.pop("name", None)
     place = f"flows.{flow}, stage {number} ({label})"
     varying = {k: v for k, v in table.items() if isinstance(v, Mapping) and "by_stream" in v}
     factories: dict[str | None, Callable[[], Any]] = {}
@@ -95,14 +100,25 @@ def _target(kind: registry.Kind, table: Mapping[str, Any], folder: Path) -> Any:
     return registry.find(kind, given, folder) if isinstance(given, str) else given
 
 
-def _generator(function: Callable[..., Any], given: dict[str, Any], folder: Path) -> Source:
-    if not (inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)):
-        raise SpecError("a source that is a function must yield its items.")
-    own = options_of(function)
+def _copied(stage: Any) -> Any:
+    try:
+        return copy.deepcopy(stage)
+    except TypeError as error:
+        raise SpecError(
+            f"each stream gets a copy of a stage, and this one cannot be copied ({error}). "
+            "Give its class as the type, or one of its methods."
+        ) from None
+
+
+def _generator(target: Any, given: dict[str, Any], folder: Path) -> Source:
+    """A generator function, or a class or object whose `read` is one."""
+    own = options_of(target) if callable(target) else {}
     shared, rest = split(given, GeneratorTable)
     rest |= {key: value for key, value in shared.items() if key in own}
     arguments = validate(own, rest, folder, tuple(options_of(GeneratorTable)))
-    return generator_source(partial(function, **arguments), build(GeneratorTable, shared, folder))
+    made = target(**arguments) if isinstance(target, type) else target
+    function = getattr(made, "read", None) or partial(made, **arguments)
+    return generator_source(function, build(GeneratorTable, shared, folder))
 
 
 def _check_by_stream(key: str, choices: Mapping[str, Any], streams: Collection[str]) -> None:

@@ -1,64 +1,72 @@
-"""Wraps users' plain functions as the objects that the engine drives."""
+"""Wraps users' plain functions and classes as the objects that the engine drives."""
 
 import inspect
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any
 
-import numpy as np
-
-from streamer.core.options import Count, Positive
-from streamer.core.packet import Array
-from streamer.core.source import Block, Blocks, Reading, Source
-from streamer.core.spec import DataSpec, Spec, TensorSpec
+from streamer.core.errors import SourceLost, SpecError, explain
+from streamer.core.options import ArrayOptions, Count
+from streamer.core.source import Block, Blocks, Given, Reading, Source
+from streamer.core.spec import Spec
 
 
-def as_method(name: str, function: Callable[..., Any], **options: Any) -> Any:
+def as_method(name: str, function: Callable[..., Any], /, **options: Any) -> Any:
     """An object whose only method is `function`: `process` for a stage, `write` for a sink."""
     if not inspect.isroutine(function) and not isinstance(function, partial):
         function = function.__call__  # type: ignore[operator]  # so that `async` shows
     return SimpleNamespace(**{name: partial(function, **options)})
 
 
-@dataclass(frozen=True, kw_only=True)
-class GeneratorTable:
-    """A source that is a generator function takes these, beside the function's own arguments."""
+@dataclass(kw_only=True)
+class GeneratorTable(ArrayOptions):
+    """A source of your own takes these, beside its own arguments."""
 
-    shape: Annotated[tuple[Count, ...], "The shape of each item that it yields."] = ()
-    rate_hz: Annotated[Positive, "Items a second."] = 1.0
-    live: Annotated[bool, "Drop items when behind, and start it again when it ends."] = False
+    block_size: Annotated[Count, "How many items it usually yields at a time."] = 1
+    live: Annotated[
+        bool, "Drop items when behind. Start it again if it ends, or raises OSError."
+    ] = False
 
 
 def generator_source(function: Callable[[], Any], table: GeneratorTable) -> Source:
-    kind = _AsyncGenerator if inspect.isasyncgenfunction(function) else _Generator
-    return kind(function, table)
+    if inspect.isasyncgenfunction(function):
+        return _AsyncGenerator(function, table)
+    if inspect.isgeneratorfunction(function):
+        return _Generator(function, table)
+    raise SpecError("a source must yield its items, from a function or from a read() method.")
 
 
-@dataclass
 class _Generator(Source):
-    function: Callable[[], Any]
-    table: GeneratorTable
+    def __init__(self, function: Callable[[], Any], table: GeneratorTable) -> None:
+        self._function, self._table, self.block_size = function, table, table.block_size
 
     @property
     def live(self) -> bool:
-        return self.table.live
+        return self._table.live
 
     def describe(self) -> Spec:
-        shape = self.table.shape
-        data = DataSpec("arrays", self.table.rate_hz, shape)
-        return Spec(data, (TensorSpec("data", shape),), exact=bool(shape))
+        return self._table.describe()
 
     def read(self, reading: Reading) -> Blocks | AsyncGenerator[Block, None]:
-        return (_block(item) for item in self.function())
+        return self._blocks()
+
+    def _blocks(self) -> Blocks:
+        with self._losing():
+            yield from map(Given, self._function())
+
+    @contextmanager
+    def _losing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SourceLost(explain(error)) from error
 
 
 class _AsyncGenerator(_Generator):
     async def read(self, reading: Reading) -> AsyncGenerator[Block, None]:
-        async for item in self.function():
-            yield _block(item)
-
-
-def _block(item: Any) -> Array:
-    return np.array([item], np.float32)
+        with self._losing():
+            async for item in self._function():
+                yield Given(item)

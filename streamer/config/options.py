@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
@@ -12,7 +13,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from streamer.core.errors import PipelineError, SpecError, unknown
+from streamer.core.errors import PipelineError, SpecError, nearest, unknown
 from streamer.core.secrets import conceal
 from streamer.core.template import PathTemplate, Template
 from streamer.models.builtin import builtin_path
@@ -69,9 +70,9 @@ def validate(
             problems.append(str(error))
         except PipelineError as error:
             problems += [f"{key}: {problem}" for problem in error.problems]
+    meant = {nearest(key, known) for key in table}
     for option in options.values():
-        misspelt = any(f'Did you mean "{option.name}"' in problem for problem in problems)
-        if option.required and option.name not in table and not misspelt:
+        if option.required and option.name not in meant:
             problems.append(
                 f"{option.name} is missing. It takes {describe(option.type)}. {option.help}".strip()
             )
@@ -81,6 +82,8 @@ def validate(
 
 
 def build(target: Callable[..., Any], table: Any, folder: Path) -> Any:
+    if isinstance(target, type) and isinstance(table, target):
+        return table
     if not isinstance(table, Mapping):
         keys = ", ".join(options_of(target))
         raise PipelineError(f"this must be a table, in braces, with keys from: {keys}.")
@@ -110,7 +113,11 @@ def describe(hint: Any) -> str:
             dict.fromkeys(describe(each) for each in arguments if each is not NoneType)
         )
     if origin in (list, tuple) or getattr(origin, "__name__", "") == "Sequence":
-        return f"a list (each {describe(arguments[0])})" if arguments[0] is not Any else "a list"
+        return (
+            f"a list (each {describe(arguments[0])})"
+            if arguments and arguments[0] is not Any
+            else "a list"
+        )
     if origin or is_dataclass(hint):
         return "a table"
     return _WORDS.get(hint, getattr(hint, "__name__", "any value"))
@@ -138,6 +145,8 @@ def _checked(key: str, raw: Any, hint: Any, folder: Path) -> Any:
         many = isinstance(value, list)
         built = [build(table, each, folder) for each in (raw if many else [raw])]  # type: ignore[arg-type]
         return built if many or get_origin(_bare(hint)) else built[0]
+    if Path in leaves and re.search(r"(^|')\w\w+://", str(value)):
+        raise SpecError(f"{key} takes a file on this machine, not a URL. Download it first.")
     try:
         if template := next((leaf for leaf in leaves if leaf in (Template, PathTemplate)), None):
             value = template(os.fspath(value)) if isinstance(value, str | Path) else value
@@ -149,8 +158,8 @@ def _checked(key: str, raw: Any, hint: Any, folder: Path) -> Any:
         raise SpecError(
             f"{key} = {shown} will not do. {_why(error, value, hint, bool(secrets))}"
         ) from None
-    if not isinstance(checked, int | float):
-        for secret, name in secrets.items():
+    for secret, name in secrets.items():
+        if not isinstance(checked, int | float) or (secret.isdigit() and len(secret) > 3):  # a PIN
             conceal(secret, name)
     return _anchored(checked, folder)
 
@@ -162,10 +171,8 @@ def _why(error: ValueError, value: Any, hint: Any, secret: bool) -> str:
         if detail["type"].startswith(("greater", "less", "too_", "finite")):
             return detail["msg"].replace("Input should", "It must").replace("should", "must") + "."
     choices = [leaf for leaf in _leaves(hint) if isinstance(leaf, str)]
-    near = (
-        unknown("", value, choices).partition("Did you mean")[2] if isinstance(value, str) else ""
-    )
-    return f"It takes {describe(hint)}." + (f" Did you mean{near}" if near and not secret else "")
+    near = nearest(value, choices) if isinstance(value, str) and not secret else None
+    return f"It takes {describe(hint)}." + (f' Did you mean "{near}"?' if near else "")
 
 
 def _shown(value: Any) -> str:

@@ -1,8 +1,9 @@
 """A checked pipeline, from a file or from Python."""
 
+import asyncio
 import signal
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from streamer.config.assembly import assemble
 from streamer.config.document import Document, read_document, tables_of
 from streamer.config.overrides import apply_setting
 from streamer.config.stand_ins import apply_inputs, apply_output
-from streamer.core.errors import OutputClosed, Problems
+from streamer.core.errors import OutputClosed, Problems, SpecError
 from streamer.engine.plan import Plan
 from streamer.engine.run import Run, start
 from streamer.engine.supervise import supervise
@@ -56,6 +57,9 @@ class Pipeline:
 
         Ctrl-C or SIGTERM drains the queues, and then has its usual effect.
         """
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            raise SpecError("an event loop is running here. Use `async with pipeline.start()`.")
         outcome = supervise(self.start(), duration_s)
         if outcome.error and not isinstance(outcome.error, OutputClosed):
             raise outcome.error

@@ -82,6 +82,16 @@ def find(kind: Kind, name: str, folder: Path = Path()) -> Any:
     raise SpecError(unknown(f"{kind} type", name, names(kind)))
 
 
+def users_modules() -> list[Path]:
+    """The files that "module:Name" has loaded from pipelines' folders."""
+    loaded = (
+        module
+        for name, module in sys.modules.copy().items()
+        if name.partition(".")[0] in _from_pipeline_folders
+    )
+    return [Path(file) for module in loaded if (file := getattr(module, "__file__", None))]
+
+
 def _users_own(name: str, folder: Path) -> Any:
     module_name, _, attribute = name.partition(":")
     module_name = module_name.removesuffix(".py")

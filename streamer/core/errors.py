@@ -72,6 +72,14 @@ class Reported(Exception):
     """Stands for something that is unusable because of a problem already recorded."""
 
 
+@contextmanager
+def standard_output() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise OutputClosed("standard output was closed.") from None
+
+
 def explain(error: BaseException) -> str:
     """One line for any exception. An unexpected one says where it was raised."""
     if isinstance(error, StreamerError):
@@ -88,9 +96,9 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{where}"
 
 
-def failure(place: str, error: BaseException, advice: str = "") -> RunError:
+def failure(place: str, error: BaseException) -> RunError:
     """The error that stops a run. It keeps `error` as its cause unless that would show a secret."""
-    wrapped = RunError(f"{place}: {explain(error)}{advice}")
+    wrapped = RunError(f"{place}: {explain(error)}")
     chain: list[BaseException] = []
     link: BaseException | None = error
     while link and link not in chain:
@@ -101,12 +109,17 @@ def failure(place: str, error: BaseException, advice: str = "") -> RunError:
     return wrapped
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    by_lower_case = {choice.lower(): choice for choice in known}
+    near = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return by_lower_case[near[0]] if near else None
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """A message for a name that does not exist: the nearest one, or else the choices."""
     choices = list(known)
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    if near := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
-        return f'unknown {kind} "{name}". Did you mean "{by_lower_case[near[0]]}"?'
+    if near := nearest(name, choices):
+        return f'unknown {kind} "{name}". Did you mean "{near}"?'
     if not choices:
         return f'unknown {kind} "{name}". There are none here.'
     more = ", ..." if len(choices) > 30 else "."

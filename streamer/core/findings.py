@@ -1,13 +1,29 @@
 """What stages find out about one moment of a stream."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+class _Nothing(Mapping[str, Any]):
+    """Empty for good, and unlike a mapping proxy it can be pickled and copied."""
+
+    def __getitem__(self, key: str) -> Any:
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+    def __repr__(self) -> str:
+        return "{}"
+
+
+NOTHING: Mapping[str, Any] = _Nothing()
 
 #: x1, y1, x2, y2, in pixels of the upright source picture.
 Box = tuple[float, float, float, float]
@@ -52,7 +68,7 @@ class Mask(NamedTuple):
         ys = np.floor((np.arange(height) + 0.5 - y1) / (y2 - y1) * rows).clip(-1, rows)
         xs = np.floor((np.arange(width) + 0.5 - x1) / (x2 - x1) * columns).clip(-1, columns)
         padded: NDArray[Any] = np.pad(self.ids, 1).take(ys.astype(np.intp) + 1, 0)
-        return padded.take(xs.astype(np.intp) + 1, 1)
+        return padded[:, xs.astype(np.intp) + 1]
 
 
 class Event(NamedTuple):

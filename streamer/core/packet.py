@@ -111,9 +111,9 @@ class Packet(NamedTuple):
         if tensor is not None:
             tensors = {next(iter(self.tensors), "data"): tensor}
         if tensors is not None:
-            packet = packet._with_tensors({k: np.asarray(v) for k, v in tensors.items()})
+            packet = packet._with_tensors({k: _kept(v) for k, v in tensors.items()})
         if data is not None:
-            packet = packet._with_data(np.asarray(data))
+            packet = packet._with_data(_kept(data))
         if values is not None:
             findings = findings._replace(values={**findings.values, **_json_value(values)})
         if classes is not None:
@@ -155,6 +155,12 @@ class Packet(NamedTuple):
 def to_source(fractions: Array, region: Array) -> Array:
     pairs = fractions.reshape(*fractions.shape[:-1], fractions.shape[-1] // 2, 2)
     return np.asarray(region[:2] + pairs * (region[2:] - region[:2])).reshape(fractions.shape)
+
+
+def _kept(given: ArrayLike) -> Array:
+    """A stage may go on to change an array of its own, so only a read-only one is not copied."""
+    array = np.asarray(given)
+    return array.copy() if array.flags.writeable else array
 
 
 def _plain(found: Detection, size: tuple[int, int]) -> Detection:

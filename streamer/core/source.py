@@ -25,8 +25,14 @@ class Frame(NamedTuple):
     picture: Picture
 
 
-#: Items along a leading axis; several such arrays by name; a frame; or a hole.
-Block = Array | Tensors | Frame | Lost
+class Given(NamedTuple):
+    """Data from the user's own code, which the engine checks and copies as it does for `push`."""
+
+    data: object
+
+
+#: Items along a leading axis, several such arrays by name, or one of the above.
+Block = Array | Tensors | Frame | Given | Lost
 Blocks = Generator[Block, None, None]
 
 
@@ -51,6 +57,8 @@ class Source(ABC):
 
     #: True for a source that reads nothing, as a program feeds it through `run.push`.
     pushed: ClassVar[bool] = False
+    #: For a source whose blocks have a size of their own, whatever the flows would like.
+    block_size: int | None = None
     loop: bool = False
     realtime: bool = False
 

@@ -5,7 +5,7 @@ A custom stage needs no base class: it is a function from packet to packet, or a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import ClassVar
@@ -24,6 +24,8 @@ class Context:
 
     flow: str
     stream: str
+    #: Numbers the events of this flow and stream, whichever stage raises them.
+    event_ids: Iterator[int]
     #: Finds a model by its name in the pipeline.
     model: Callable[[str], Model]
     #: Starts a conversation with a model on its device. Only for use once data is moving.

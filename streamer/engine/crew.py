@@ -1,5 +1,6 @@
 """Gives each part of a graph somewhere to run, and keeps the first error among them."""
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from typing import Protocol
@@ -11,6 +12,7 @@ from streamer.engine.pool import Pool
 class Part(Protocol):
     """A reader, segment or writer."""
 
+    place: str
     is_async: bool
 
     async def run(self) -> None: ...
@@ -50,7 +52,10 @@ class Crew:
             await part.run()
         except StreamerError as error:
             self.error = self.error or error
-        except (Exception, SystemExit) as error:
-            self.error = self.error or failure("the run stopped", error)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            # A component can let out the cancellation of some task of its own.
+            if part.is_async and (task := asyncio.current_task()) and task.cancelling():
+                raise
+            self.error = self.error or failure(part.place, error)
         finally:
             part.close()

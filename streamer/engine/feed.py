@@ -55,8 +55,8 @@ class Feed:
         for block in given_blocks(data, self.stream):
             await self.send(block)
 
-    def skip(self, items: int) -> None:
-        """Leaves a hole, which each flow will see as a break."""
+    async def skip(self, items: int) -> None:
+        await self.end(Ending.BROKEN)
         self._position += items
         self._lost_s += items / self._spec.data.rate_hz
         self.t = self._position / self._spec.data.rate_hz

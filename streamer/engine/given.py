@@ -41,8 +41,12 @@ def _items_of(data: Any, wanted: TensorSpec, stream: Stream) -> Array:
             f"but was given {list(array.shape)}. Reshape the data, or change its shape option."
         )
     floating = np.dtype(wanted.dtype).kind == "f"
-    if stream.lanes[0].spec.data.kind == "sound" and array.dtype in (np.int16, np.int32):
-        array = array / -np.iinfo(array.dtype).min
+    if stream.lanes[0].spec.data.kind == "sound" and array.dtype.kind in "iu":
+        if array.dtype != np.int16:
+            raise SpecError(
+                f"{takes} floats with full scale 1, or int16, not {array.dtype}. Convert it."
+            )
+        array = array / 32768
     elif floating and array.dtype == np.int16 and not wanted.shape:
         raise SpecError(
             f"{takes} {wanted.dtype}, and int16 could be sound, whose full scale is 32768. "

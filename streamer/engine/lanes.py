@@ -84,8 +84,8 @@ def backlog(stream: Stream) -> int:
 
 def block_size(stream: Stream) -> int:
     data = stream.lanes[0].spec.data
-    if data.kind == "pictures":
-        return 1
+    if data.kind == "pictures" or stream.source.block_size:
+        return stream.source.block_size or 1
     hops = [bound.spec.hop_s for lane in stream.lanes for bound in lane.stages]
     hop = min((max(1, round(hop_s * data.rate_hz)) for hop_s in hops if hop_s), default=0)
     if stream.live or Path("-") in stream.files:

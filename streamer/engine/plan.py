@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,7 @@ class Plan:
         if parent.parent:
             spec = spec.replace(made_by=f'flow "{parent.name}"')
         lane = Lane(name, stream, spec, parent, skip_errors=flow.skip_errors)
+        event_ids = count(1)
         for i, stage in enumerate(stages):
             place = f"flows.{name}, {places[i]}"
             # After a refusal anything may follow, so that later stages report only their own.
@@ -96,7 +98,7 @@ class Plan:
                     [None, *stages, None][i : i + 3 : 2],
                 )
                 context = Context(
-                    name, stream.name, self._model, self._sessions, model, *neighbours
+                    name, stream.name, event_ids, self._model, self._sessions, model, *neighbours
                 )
                 lane.spec = bind(stage, given, context)
                 if lane.spec.tensors != given.tensors:

@@ -67,6 +67,10 @@ class Queue(Generic[T]):
         self.close()
 
     @property
+    def empty(self) -> bool:
+        return not self._items
+
+    @property
     def exhausted(self) -> bool:
         return self._abandoned or (self._closed and not self._items)
 
@@ -77,7 +81,12 @@ class Queue(Generic[T]):
             while self._items and len(taken) < most and self._ready(self._items[0]):
                 taken.append(self._items.popleft())
             self._delivered += len(taken)
-        if taken and self.rule.when_full == "block":
+        # The producer of a long queue is woken for many places at once, not for each.
+        if (
+            taken
+            and self.rule.when_full == "block"
+            and len(self._items) < self.rule.size - self.rule.size // 8
+        ):
             self._writable.ring()
         return taken
 
@@ -143,6 +152,10 @@ class Inbox(Generic[T]):
     ) -> Queue[T]:
         self.queues.append(Queue(name, stream, rule, precious=precious, readable=self._readable))
         return self.queues[-1]
+
+    @property
+    def empty(self) -> bool:
+        return all(queue.empty for queue in self.queues)
 
     def take(self, most_each: int) -> list[T]:
         return [item for queue in self.queues for item in queue.take(most_each)]

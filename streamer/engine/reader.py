@@ -4,6 +4,7 @@ import inspect
 import threading
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, closing
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -12,7 +13,7 @@ import anyio
 from streamer.core.batch import Ending
 from streamer.core.errors import SourceLost, SpecError, explain, failure
 from streamer.core.secrets import log
-from streamer.core.source import Block, Lost, Reading
+from streamer.core.source import Block, Given, Lost, Reading
 from streamer.engine.feed import Feed
 from streamer.engine.pool import give_way
 from streamer.engine.warning import RepeatedWarning
@@ -28,10 +29,11 @@ class Reader:
         self.feed, self._stream, self._source = feed, feed.stream, feed.stream.source
         self.is_async = inspect.isasyncgenfunction(self._source.read)
         self.state = "starting"
-        self._place = f"sources.{self._stream.name}"
+        self.place = f"sources.{self._stream.name}"
         self._stopping = threading.Event()
         self._reading = Reading(self._stream.block_size)
-        self._files_done = self._unreadable = self._reconnects = 0
+        self._files_done = self._reconnects = 0
+        self._unreadable: set[Path] = set()
         self._warning = RepeatedWarning()
 
     async def run(self) -> None:
@@ -45,7 +47,7 @@ class Reader:
                 await self.feed.end(Ending.FINISHED)
         except Exception as error:
             if not self._stopping.is_set():
-                raise failure(self._place, error)  # noqa: B904 - it chooses its own cause
+                raise failure(self.place, error)  # noqa: B904 - it chooses its own cause
         if not self._stopping.is_set():
             self.state = "finished"
 
@@ -65,13 +67,12 @@ class Reader:
             "state": self.state,
             "reconnects": self._reconnects,
             "files": files,
-            "unreadable": self._unreadable,
+            "unreadable": len(self._unreadable),
             "progress": (self._files_done + self._reading.progress) / files if measurable else None,
         }
 
     async def _read_files(self) -> None:
         while True:
-            unreadable_before = self._unreadable
             for file in self._stream.files:
                 self.feed.file, error = str(file), None
                 try:
@@ -81,13 +82,13 @@ class Reader:
                 if self._stopping.is_set():
                     return
                 await self.feed.end(Ending.FINISHED)
-                if error:
-                    self._unreadable += 1
-                    log.error(f"{self._place}: {error}")
+                if error and file not in self._unreadable:  # once, however often it loops
+                    self._unreadable.add(file)
+                    log.error(f"{self.place}: {error}")
                     await self.feed.report(error)
                 self._reading.progress, self._files_done = 0.0, self._files_done + 1
                 self.feed.next_epoch()
-            nothing_read = self._unreadable - unreadable_before == len(self._stream.files)
+            nothing_read = self._unreadable.issuperset(self._stream.files)
             if nothing_read or not self._source.loop:
                 return
 
@@ -102,7 +103,7 @@ class Reader:
             if self._stopping.is_set():
                 return
             if self.state != "offline":
-                log.warning(f"{self._place} is offline, and will be tried again: {reason}")
+                log.warning(f"{self.place} is offline, and will be tried again: {reason}")
             if self.state == "online":
                 await self.feed.end(Ending.BROKEN)
                 self.feed.next_epoch()
@@ -134,12 +135,14 @@ class Reader:
     async def _take(self, block: Block, began: float) -> None:
         if self.state == "offline":
             self._reconnects += 1
-            log.warning(f"{self._place} is back online")
+            log.warning(f"{self.place} is back online")
         if not self._stopping.is_set():
             self.state = "online"
         if isinstance(block, Lost):
-            self.feed.skip(block.items)
-            self._warning.give(f"{self._place} overflowed, and lost some of its data")
+            await self.feed.skip(block.items)
+            self._warning.give(f"{self.place} overflowed, and lost some of its data")
+        elif isinstance(block, Given):
+            await self.feed.send_given(block.data)
         else:
             if self._source.realtime:
                 await self._sleep_until(began + self.feed.time_of(block))

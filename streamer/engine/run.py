@@ -179,8 +179,8 @@ class Run:
                 await give_way()  # tasks that the caller has just made subscribe first
                 self._began_at = monotonic()
                 async with anyio.create_task_group() as readers:
-                    for name, reader in self._readers.items():
-                        readers.start_soon(crew.drive, reader, crew.own_thread(f"sources.{name}"))
+                    for reader in self._readers.values():
+                        readers.start_soon(crew.drive, reader, crew.own_thread(reader.place))
 
     def _leave(self, patiently: bool) -> None:
         """Leaving the block stops the sources, but what was pushed or fully read is not lost."""

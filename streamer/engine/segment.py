@@ -1,11 +1,11 @@
 """Cuts a lane into segments: runs of stages that are called together, with a queue before each."""
 
 from collections.abc import Sequence
+from itertools import count
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamer.core.batch import Batch, Ending
-from streamer.core.errors import RunError
 from streamer.core.packet import Origin
 from streamer.engine.outputs import Outputs
 from streamer.engine.pool import give_way
@@ -31,6 +31,7 @@ class Segment:
 
     def __init__(self, inbox: Queue[Any], steps: list[Step]) -> None:
         self.inbox, self.steps = inbox, steps
+        self.place = ", then ".join(step.timing.name for step in steps) or inbox.name
         self.outputs = Outputs()
         #: That of the lane's next segment.
         self.next_queue: Queue[Any] | None = None
@@ -52,6 +53,8 @@ class Segment:
     def close(self) -> None:
         self.inbox.abandon()
         self.outputs.close()
+        for step in self.steps:
+            step.close()
 
     def _received(self, item: Any) -> list[Batch]:
         return [item]
@@ -60,43 +63,58 @@ class Segment:
         return []
 
     async def _advance(self, batches: list[Any]) -> None:
-        failed = None
         for step in self.steps:
             given, batches = batches, []
-            try:
-                for batch in given:
+            for batch in given:
+                if not step.failure:
                     await step.feed(batch, batches)
-            except RunError as error:  # what the step had made by then still goes on
-                failed = failed or error
         if self.latency and (moments := sum(map(len, batches))):
             self.moments += moments
             self.latency.add(perf_counter() - batches[0].origin.arrived)
         if batches:
             await self.outputs.put(batches)
-        if failed:
-            raise failed
+        for step in self.steps:
+            if step.failure:
+                raise step.failure
+
+
+class Parcel(NamedTuple):
+    """Everything that came of one block. It takes one place in a queue, however it was cut up."""
+
+    number: int
+    batches: Sequence[Batch]
+
+    def is_precious(self) -> bool:
+        return any(b.ending or b.error or any(f.events for f in b.findings) for b in self.batches)
+
+
+class Intake(Queue[Any]):
+    """A lane's own queue. It numbers its parcels, so that the lane can see what was dropped."""
+
+    def __init__(self, name: str, stream: str, rule: QueueRule) -> None:
+        super().__init__(name, stream, rule, precious=Parcel.is_precious)
+        self._numbers = count()
+
+    async def put(self, items: Sequence[Batch]) -> None:
+        await super().put([Parcel(next(self._numbers), items)])
 
 
 class FirstSegment(Segment):
     """Also sees the gaps in its own input, and ends whatever its input leaves open."""
 
+    #: Of the stretch that is open.
     _origin: Origin | None = None
-    _expected: int | None = None
+    _expected = 0
 
-    def _received(self, batch: Batch) -> list[Batch]:
-        last, expected = self._origin, self._expected
-        if batch.ending:
-            self._origin = None if batch.ending is Ending.FINISHED else batch.origin
-            self._expected = None
-            return [batch]
-        if not len(batch.data):
-            return [batch]
-        self._origin, self._expected = batch.origin, batch.start + len(batch.data)
+    def _received(self, parcel: Parcel) -> list[Batch]:
+        batches, first, last = list(parcel.batches), parcel.batches[0], self._origin
         # A dropped frame leaves no hole: nothing is ever made of two pictures.
-        hole = expected != batch.start and batch.data.dtype != object
-        if last and expected is not None and (hole or last.epoch != batch.origin.epoch):
-            return [Batch.bare(last, ending=Ending.BROKEN), batch]
-        return [batch]
+        hole = parcel.number != self._expected and first.data.dtype != object
+        if last and (hole or last.epoch != first.origin.epoch):
+            batches.insert(0, Batch.bare(last, ending=Ending.BROKEN))
+        self._expected = parcel.number + 1
+        self._origin = None if batches[-1].ending is Ending.FINISHED else batches[-1].origin
+        return batches
 
     def _closing(self) -> list[Batch]:
         # A run that is stopped has no end of file to pad, but its open events must end.
@@ -128,7 +146,3 @@ class ReceivingSegment(Segment):
 
     def _received(self, item: Sent | Batch) -> list[Batch]:
         return [self._sender.receive(item)]
-
-
-def is_precious(batch: Batch) -> bool:
-    return bool(batch.ending or batch.error or any(found.events for found in batch.findings))

@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from streamer.core.batch import Batch, Ending
-from streamer.core.errors import SpecError, explain, failure
+from streamer.core.errors import RunError, SpecError, explain, failure
 from streamer.core.packet import Packet, Tensors
 from streamer.core.secrets import redact
 from streamer.core.stage import DeviceStage
@@ -25,10 +25,11 @@ class Step:
         self.label, self.timing = bound.label, Timing(bound.place, lane.stream.name)
         methods = (getattr(self.stage, name, None) for name in ("process", "flush", "interrupt"))
         self.is_async = any(map(inspect.iscoroutinefunction, methods))
+        self.failure: RunError | None = None
         self._warning = RepeatedWarning()
-        self._failure: Exception | None = None
 
     async def feed(self, batch: Batch, out: list[Any]) -> None:
+        """Sets `failure` if the run must stop. What was made by then is still good."""
         began = perf_counter()
         try:
             if batch.ending:
@@ -40,6 +41,9 @@ class Step:
         if batch.ending or batch.error:
             out.append(batch)
         self.timing.add(perf_counter() - began, len(batch))
+
+    def close(self) -> None:
+        """The stream is over, perhaps with no ending."""
 
     async def _process(self, batch: Batch, out: list[Any]) -> None:
         made = self.stage.process(batch)
@@ -56,15 +60,13 @@ class Step:
         out.extend(batch for batch in _listed(made, Batch) if len(batch) or batch.ending)
 
     def _failed(self, error: Exception, batch: Batch, t: float | None = None) -> None:
-        if error is self._failure:  # on its way up from one packet
-            raise error
-        self.timing.errors += 1
+        self.timing.errors += max(len(batch), 1) if t is None else 1
         origin = batch.origin
         when = "" if t is None else f" at {t:.3f} s"
         place = f"{self._place}, on {origin.file or f'stream {origin.stream}'}{when}"
         if not self._lane.skip_errors:
-            self._failure = failure(place, error)
-            raise self._failure
+            self.failure = failure(place, error)
+            return
         self._warning.give(f"{place}: skipped ({self.timing.errors} so far): {explain(error)}")
 
 
@@ -72,6 +74,9 @@ class PacketStep(Step):
     """A stage that sees one window or frame at a time."""
 
     async def _process(self, batch: Batch, out: list[Any]) -> None:
+        if not len(batch.data) and not len(batch.rows):  # closing events: no window, and no frame
+            out.append(batch)
+            return
         given, made, process = batch.packets, [], self.stage.process
         for packet in given:
             try:
@@ -81,9 +86,9 @@ class PacketStep(Step):
                 else:
                     made.extend(_listed(await _awaited(answer), Packet))
             except Exception as error:
-                if not self._lane.skip_errors:
-                    out.extend(Batch.of(made))  # what came before the failure is still good
                 self._failed(error, batch, packet.t)
+                if self.failure:
+                    break
         if len(made) == len(given) and all(map(operator.is_, made, given)):
             out.append(batch)
         else:
@@ -105,6 +110,9 @@ class DeviceStep(Step):
 
     async def _process(self, batch: Batch, out: list[Any]) -> None:
         out.append(Sent(batch, self.stage.submit(batch)) if len(batch.rows) else batch)
+
+    def close(self) -> None:
+        self.stage.interrupt()  # which frees the stream's state on the device
 
     def receive(self, item: Sent | Batch) -> Batch:
         if isinstance(item, Batch):

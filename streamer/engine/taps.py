@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from streamer.core.errors import Problems
+from streamer.core.errors import Problems, SpecError, unknown
 from streamer.core.result import BULKY, check_path
 from streamer.engine.graph import QueueOverride, Records
 from streamer.engine.lanes import Lane, queue_rule
@@ -38,6 +38,10 @@ def taps_for(
     for path in fields or ():
         with problems.at(f"{place}.fields"):
             check_path(path, members)
+            member, _, name = path.partition(".")
+            known = {tensor.name for lane in lanes for tensor in lane.spec.tensors}
+            if member == "tensors" and name and name not in known and "custom" not in members:
+                raise SpecError(unknown("tensor", name, known))
     bulky = {path.partition(".")[0] for path in fields or ()}.intersection(BULKY)
     bulky.update(["picture"] if pictures else [])
     records = records or ("all" if pictures == "frames" else None)

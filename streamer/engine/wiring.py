@@ -10,10 +10,10 @@ from streamer.engine.queue import Queue, QueueRule
 from streamer.engine.segment import (
     FirstSegment,
     InFlight,
+    Intake,
     ReceivingSegment,
     Segment,
     fuse,
-    is_precious,
 )
 from streamer.engine.stats import Histogram
 from streamer.engine.steps import DeviceStep, step_for
@@ -55,7 +55,7 @@ class Wiring:
     def _segments(self, lane: Lane, queue_name: str) -> Iterator[Segment]:
         stream = lane.stream.name
         first, *rest = fuse([step_for(bound, lane) for bound in lane.stages])
-        yield FirstSegment(Queue(queue_name, stream, lane.queue, precious=is_precious), first)
+        yield FirstSegment(Intake(queue_name, stream, lane.queue), first)
         for before, steps in zip([first, *rest], rest, strict=False):
             name = f"{lane.label} after {before[-1].label}"
             if isinstance(sender := before[-1], DeviceStep):

@@ -1,21 +1,21 @@
 """Drives one sink."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future
 from time import perf_counter
 
 import anyio
 
-from streamer.core.errors import OutputClosed, failure
+from streamer.core.errors import OutputClosed, SpecError, failure, standard_output
 from streamer.core.result import Result
 from streamer.engine.plan import BoundSink
 from streamer.engine.pool import give_way
 from streamer.engine.queue import Inbox
 from streamer.engine.stats import Timing
 
-#: Records taken from one stream before the next has its turn.
-BURST = 64
+MOST_UNFLUSHED = 64
 CLOSE_S = 1.0
 
 
@@ -40,6 +40,9 @@ class Writer:
         except OutputClosed:
             raise
         except Exception as error:
+            if isinstance(error, BrokenPipeError):  # as from a custom sink's print
+                with standard_output():
+                    sys.stdout.flush()
             raise failure(self.place, error)  # noqa: B904 - it chooses its own cause
 
     def close(self) -> None:
@@ -48,11 +51,15 @@ class Writer:
             self.opened.set_result(None)
 
     async def _write_all(self) -> None:
-        while results := await self.inbox.get(BURST):
+        # One record at a time, so that a run that is stopped counts the rest as still queued.
+        flushed = 0
+        while results := await self.inbox.get(1):
             began = perf_counter()
             for result in results:
                 await self._call("write", result)
-            await self._call("flush")
+            if self.inbox.empty or self.timing.items - flushed >= MOST_UNFLUSHED:
+                await self._call("flush")
+                flushed = self.timing.items
             self.timing.add(perf_counter() - began, len(results))
             await give_way()
         if not self._run_failed():
@@ -68,5 +75,7 @@ class Writer:
     async def _call(self, name: str, *arguments: Result) -> None:
         if method := getattr(self._sink, name, None):
             answer = method(*arguments)
-            if self.is_async and inspect.isawaitable(answer):
+            if answer is not None and inspect.isawaitable(answer):
+                if not self.is_async:
+                    raise SpecError("it returned something to await. Make it an async def.")
                 await answer

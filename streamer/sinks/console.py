@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from streamer.core.errors import standard_output
 from streamer.core.findings import Detection, Event
 from streamer.core.result import Result
 from streamer.core.sink import Sink, SinkContext
 from streamer.core.text import printable
-from streamer.sinks.files import refuse_data, standard_output
+from streamer.sinks.files import refuse_data
 from streamer.sinks.jsonl import to_json
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 
-from streamer.core.errors import OutputClosed, SpecError
+from streamer.core.errors import SpecError, standard_output
 from streamer.core.result import Result
 from streamer.core.sink import Sink, SinkContext
 from streamer.core.template import PathTemplate
@@ -84,9 +84,8 @@ class FileSink(Sink):
             first, self._begun = not self._begun, {name}
             with standard_output():
                 for part in (self._header(), content) if first else (content,):
-                    sys.stdout.write(part) if isinstance(part, str) else sys.stdout.buffer.write(
-                        part
-                    )
+                    out: Any = sys.stdout if isinstance(part, str) else sys.stdout.buffer
+                    out.write(part)
             return
         with writing(name):
             self._file(name).write(_bytes(content))
@@ -118,14 +117,6 @@ class FileSink(Sink):
         self._files.pop(name).close()
         if self._mode == "append":  # it can be resumed like any other, so months need no memory
             self._begun.discard(name)
-
-
-@contextmanager
-def standard_output() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise OutputClosed("standard output was closed.") from None
 
 
 @contextmanager

@@ -49,6 +49,8 @@ class TensorFile(FileSource):
                 )
             by_name = {spec.name: array for spec, array in zip(found, stored, strict=True)}
             frames = stored[0].frames
+            if not frames:
+                raise SpecError("it holds no frames.")
             for first in range(0, frames, reading.block_size):
                 count = min(reading.block_size, frames - first)
                 reading.progress = (first + count) / frames

@@ -7,12 +7,10 @@ import numpy as np
 
 from streamer.core.batch import Batch
 from streamer.core.findings import Class
-from streamer.core.options import Count
+from streamer.core.options import Count, TensorOption
 from streamer.core.spec import Spec
 from streamer.core.stage import Context, Stage
 from streamer.stages.scores import Scores
-
-TensorOption = Annotated[str | None, "Which of several outputs to read."]
 
 
 @dataclass(kw_only=True)

@@ -8,14 +8,13 @@ from typing import Annotated
 import numpy as np
 
 from streamer.core.batch import Batch, Indices
-from streamer.core.errors import SpecError, unknown
+from streamer.core.errors import SpecError, nearest, unknown
 from streamer.core.findings import Event, Findings
-from streamer.core.options import NonNegative
+from streamer.core.options import NonNegative, TensorOption
 from streamer.core.packet import Array, Origin
 from streamer.core.secrets import log
 from streamer.core.spec import Spec
 from streamer.core.stage import Context, Stage
-from streamer.stages.classify import TensorOption
 from streamer.stages.scores import Scores
 
 # Times are sums of floats. Two that are this close are the same.
@@ -58,7 +57,7 @@ class Trigger(Stage):
         self._watched: Indices | None = None
         if labels := self._labels():
             self._watched = self._choose(labels)
-        self._flow, self._count = context.flow, 0
+        self._flow, self._ids, self._value_checked = context.flow, context.event_ids, False
         self._held: dict[int, _Held] = {}
         self._origin: Origin | None = None
         self._t, self._quiet_until = 0.0, -inf
@@ -129,13 +128,13 @@ class Trigger(Stage):
         found = {
             i: each.values[name] for i, each in enumerate(batch.findings) if name in each.values
         }
-        if not found and not self._origin:  # misspelt, unless it is one that comes now and then
-            message = unknown(
-                "value", name, {key for each in batch.findings for key in each.values}
-            )
-            if "Did you mean" in message:
-                log.warning(f"flows.{self._flow}, trigger: {message}")
-                self._origin = batch.origin
+        if not self._value_checked and (
+            names := {key for each in batch.findings for key in each.values}
+        ):
+            # No error, as a value may be one that comes only now and then.
+            self._value_checked = True
+            if not found and nearest(name, names):
+                log.warning(f"flows.{self._flow}, trigger: {unknown('value', name, names)}")
         if not all(isinstance(value, int | float | None) for value in found.values()):
             raise SpecError(f'value "{name}" is not a number. Write one number for each packet.')
         return np.array(list(found), np.intp), np.array(list(found.values()), np.float32)[:, None]
@@ -164,9 +163,9 @@ class Trigger(Stage):
         assert self._watched is not None
         for column in sorted(high.nonzero()[0].tolist(), key=lambda column: -scores[column]):
             if column not in self._held and t >= self._quiet_until - _INSTANT_S:
-                self._count, self._quiet_until = self._count + 1, t + self.cooldown_s
+                self._quiet_until = t + self.cooldown_s
                 label, score = self._labels()[self._watched[column]], float(scores[column])
-                event = Event(self._count, "start", label, round(score, 6), self._flow)
+                event = Event(next(self._ids), "start", label, round(score, 6), self._flow)
                 self._held[column] = _Held(event, score, t)
                 yield event
 

@@ -8,11 +8,7 @@ from streamer.core.options import NonNegative, Positive
 from streamer.core.packet import Array
 from streamer.core.spec import Shape, Spec, TensorSpec
 from streamer.core.stage import Context
-from streamer.stages.windowing import Tail, Windowing, items_in, strided
-
-TailOption = Annotated[
-    Tail, "Whether samples left at the end of a file get a window, with silence."
-]
+from streamer.stages.windowing import TailOption, Windowing, items_in, strided
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,7 @@
 """Cuts a stream's items into overlapping windows, however they are grouped as they arrive."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,7 +13,9 @@ from streamer.core.packet import Array, Origin
 from streamer.core.spec import DataSpec, Spec, TensorSpec
 from streamer.core.stage import Stage
 
-Tail = Literal["pad", "drop"]
+TailOption = Annotated[
+    Literal["pad", "drop"], "Whether samples left at the end of a file get a window, with silence."
+]
 LONGEST_ITEMS = 1 << 24
 
 
@@ -47,7 +49,7 @@ def strided(items: Array, count: int, hop: int, length: int, step: int = 1) -> A
 class Windowing(Stage, ABC):
     """Makes one moment of each window. A subclass turns the windows' items into a tensor."""
 
-    tail: Tail
+    tail: TailOption
 
     def _bind_windows(
         self, spec: Spec, tensor: TensorSpec, length: int, hop: int, context: int = 0

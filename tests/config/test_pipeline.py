@@ -170,3 +170,31 @@ def test_a_generator_is_a_source(function):
 def test_a_stage_can_be_a_name_alone(tone_model):
     file = write_pipeline(TONES, ('{ type = "dequantize" }', '"dequantize"'))
     assert events(results(load(file, inputs=[data.low_then_high()]), "spot")) == ["low", "high"]
+
+
+def test_a_class_is_a_source_and_its_items_are_checked_and_kept_exact():
+    class Counter:
+        def __init__(self, first: int):
+            self.first = first
+
+        def read(self):
+            yield self.first
+            yield [self.first + 1, self.first + 2]
+
+    source = {"type": Counter, "first": 1766000001, "dtype": "int64"}
+    assert [r.data - 1766000000 for r in results(one_flow(source), fields=["data"])] == [1, 2, 3]
+    with pytest.raises(RunError, match=r"takes one item of shape \[3\]"):
+        one_flow(source | {"shape": [3]}).run()
+
+
+def test_the_users_module_cannot_be_overwritten():
+    sink = (
+        "[flows.out]",
+        '[sinks.s]\ntype = "jsonl"\npath = "mine.py"\ninputs = ["out"]\n[flows.out]',
+    )
+    assert "would overwrite an input" in problems(custom(sink))
+
+
+def test_a_url_given_as_a_path_is_refused_without_showing_it():
+    message = problems(custom(('"a.npy"', '"https://me:hunter2@files.example/a.npy"')))
+    assert "not a URL" in message and "hunter2" not in message

@@ -1,5 +1,7 @@
 """Fan-out, fan-in, fusion, and what a stage's exception does."""
 
+import asyncio
+import pickle
 import threading
 import time
 
@@ -10,7 +12,7 @@ import pytest
 from streamer import Pipeline, RunError
 from tests.support import data
 from tests.support.parts import INFER, numbers, simulated
-from tests.support.running import assert_counts_add_up, audio, events, one_flow, results
+from tests.support.running import assert_counts_add_up, audio, events, one_flow, results, until
 
 
 def first_value(packet):
@@ -191,3 +193,48 @@ def test_a_sink_that_raises_stops_the_run():
     sinks = {"s": {"type": lambda result: 1 / 0, "inputs": ["out"]}}
     with pytest.raises(RunError, match=r"sinks\.s: ZeroDivisionError"):
         one_flow(numbers(50_000), sinks=sinks).run()
+
+
+def test_a_cancellation_that_leaks_from_a_stage_fails_the_run():
+    async def leaky(packet):
+        task = asyncio.create_task(asyncio.sleep(9))
+        task.cancel()
+        await task
+
+    with pytest.raises(RunError, match=r"stage 1 \(leaky\): CancelledError"):
+        one_flow(numbers(5), leaky).run()
+
+
+def test_a_slow_sink_that_is_stopped_is_closed_and_the_rest_count_as_queued():
+    written = []
+
+    class Slow:
+        def write(self, result):
+            time.sleep(0.02)
+            written.append(result.t)
+
+        def close(self):
+            written.append("closed")
+
+    async def stop_early():
+        async with one_flow(
+            numbers(500), sinks={"s": {"type": Slow, "inputs": ["out"]}}
+        ).start() as run:
+            await until(lambda: written)
+            run.stop(drain_s=0.1)
+        return run.statistics()["queues"][-1]
+
+    queue = anyio.run(stop_early)
+    assert written == [*range(queue["delivered"]), "closed"]
+    assert queue["queued"] > 0
+
+
+def test_two_triggers_in_one_flow_share_the_ids_and_closing_events_pass_custom_stages():
+    def both(packet):
+        return packet.replace(values={"hot": packet.tensor[0], "cold": 1})
+
+    hot, cold = ({"type": "trigger", "value": name, "end_after_s": 9} for name in ("hot", "cold"))
+    found = results(one_flow(numbers(3), both, hot, cold, first_value))
+    assert {(r.event.label, r.event.id) for r in found} == {("hot", 1), ("cold", 2)}
+    assert [result.event.kind for result in found] == ["start", "start", "end", "end"]
+    assert pickle.loads(pickle.dumps(found)) == found

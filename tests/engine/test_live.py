@@ -8,11 +8,11 @@ import anyio
 import numpy as np
 import pytest
 
-from streamer import RunError
+from streamer import Pipeline, RunError
 from streamer.core.errors import SourceLost
 from streamer.core.source import Lost
 from tests.support import data
-from tests.support.parts import INFER, Connections, blocks
+from tests.support.parts import INFER, Connections, blocks, numbers
 from tests.support.running import assert_counts_add_up, audio, one_flow, problems, results, until
 from tests.support.tflite import TONE_LABELS
 
@@ -177,3 +177,27 @@ def test_block_after_a_live_source_is_refused(where):
     assert 'would stall the live source "in"' in problems(
         {"type": "microphone"}, make=one_flow, **tables
     )
+
+
+async def test_a_live_generator_has_two_seconds_of_queue_and_reconnects_after_an_os_error():
+    def sensor():
+        yield from range(500)  # all at once, as from a FIFO
+        raise ConnectionResetError(104, "Reset")
+
+    source = {"type": sensor, "live": True, "rate_hz": 1000}
+    async with one_flow(source, {"type": "window", "length_s": 0.5}).start() as run:
+        found = run.results("out")
+        assert [(await anext(found)).epoch for _ in range(2)] == [0, 1]
+        assert run.statistics()["queues"][0]["size"] == 2000
+
+
+def test_packets_that_a_stage_drops_neither_flood_nor_break_the_next_flow():
+    def even(packet):
+        return None if packet.start % 2 else packet.replace(values={"x": packet.start == 100})
+
+    trigger = {"type": "trigger", "value": "x", "smooth_s": 0.05}
+    flows = {"a": {"inputs": ["in"], "stages": [even]}, "b": {"inputs": ["a"], "stages": [trigger]}}
+    sources = {"in": numbers(300, rate_hz=1000, realtime=True)}
+    found = results(Pipeline(sources=sources, flows=flows), "b", records="all")
+    assert len(found) == 150
+    assert not any(result.event for result in found)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import anyio
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ from streamer.backends import litert
 from streamer.core.errors import SourceLost
 from tests.support import onnx_models, tflite
 from tests.support.parts import INFER, Connections, numbers
-from tests.support.running import one_flow, problems, results
+from tests.support.running import one_flow, problems, results, until
 
 RECURRENT = {
     "path": "m.onnx",
@@ -139,3 +140,18 @@ def test_shapes_resize_a_tflite_model():
 def test_a_name_or_shape_that_the_model_lacks_is_refused(changes, expected):
     onnx_models.accumulator("m.onnx")
     assert expected in problems(numbers(1), INFER, make=one_flow, models={"m": RECURRENT | changes})
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_process_call_frees_its_instance(monkeypatch):
+    freed, ran = [], []
+    monkeypatch.setattr(litert._Loaded, "close", lambda self: freed.append(self))
+    models = {"m": {"path": tflite.shifter("m.tflite", (1, 1))}}
+    async with one_flow(
+        {"type": "push", "shape": [1]}, INFER, lambda packet: ran.append(1), models=models
+    ).start() as run:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(run.process, "in", np.zeros((500_000, 1)))
+            await until(lambda: ran)
+            tasks.cancel_scope.cancel()
+        await until(lambda: len(freed) == 2)  # the one that was tried at the start, and the call's

@@ -106,3 +106,17 @@ def test_a_class_may_ask_for_whole_batches_and_declare_its_tensors():
 def test_common_slips_are_explained(stage, message):
     with pytest.raises(RunError, match=message):
         run_stage([PAIRS, stage], [1.0, 2.0])
+
+
+@pytest.mark.parametrize("block_size", [1, None])
+def test_a_stage_may_reuse_its_own_array(block_size):
+    total = np.zeros(())
+
+    def running_total(packet):
+        return packet.replace(tensor=np.add(total, packet.tensor, out=total))
+
+    assert [p.tensor for p in run_stage(running_total, np.ones(3), block_size=block_size)] == [
+        1,
+        2,
+        3,
+    ]

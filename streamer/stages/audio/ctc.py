@@ -9,11 +9,10 @@ import numpy as np
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError, unknown
 from streamer.core.findings import Findings
-from streamer.core.options import Index
+from streamer.core.options import Index, TensorOption
 from streamer.core.packet import Array, Origin
 from streamer.core.spec import Shape, Spec, dimensions, pick_tensor, squeezed
 from streamer.core.stage import Context, Stage
-from streamer.stages.classify import TensorOption
 
 _BLANKS = ("<blank>", "<pad>", "<blk>", "[PAD]", "_blank_")
 _SPACES = ("|", "<space>")

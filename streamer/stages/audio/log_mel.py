@@ -15,8 +15,7 @@ from streamer.core.spec import Shape, Spec, TensorSpec, squeezed
 from streamer.core.stage import Context
 from streamer.stages.audio.recipe import DELTA_FRAMES, PRESETS, Recipe
 from streamer.stages.audio.sound import check_sound, full_scale
-from streamer.stages.window import TailOption
-from streamer.stages.windowing import Windowing, items_in, strided
+from streamer.stages.windowing import TailOption, Windowing, items_in, strided
 
 
 @dataclass(kw_only=True)

@@ -13,8 +13,7 @@ from streamer.core.quantization import saturate
 from streamer.core.spec import Shape, Spec, TensorSpec
 from streamer.core.stage import Context
 from streamer.stages.audio.sound import check_sound, full_scale
-from streamer.stages.window import TailOption
-from streamer.stages.windowing import Windowing, items_in, strided
+from streamer.stages.windowing import TailOption, Windowing, items_in, strided
 
 RATE_HZ, BANDS = 16000, 40
 #: The front end gives a frame of 30 ms for each tick of 10 ms.

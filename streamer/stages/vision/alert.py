@@ -54,7 +54,7 @@ class Alert(Stage):
             spec.need("detections.classes", "crop, infer and classify")
         spec.check_detected(self.only)
         self._zones = {name: np.array(points, np.float32) for name, points in self.zones.items()}
-        self._flow, self._count, self._clock = context.flow, 0, Clock()
+        self._flow, self._ids, self._clock = context.flow, context.event_ids, Clock()
         self._visits: dict[tuple[int, str | None], _Visit] = {}
         self._last: tuple[Origin, float] | None = None
         members = ["event", "event.track", "event.box", *(["event.zone"] if self.zones else [])]
@@ -101,11 +101,10 @@ class Alert(Stage):
             visit.present_s, visit.peak = visit.present_s + step_s, max(visit.peak, detection.score)
             visit.votes.update({found.label: found.score for found in detection.classes or ()})
             if not visit.event and visit.present_s >= self.present_s - 1e-6:
-                self._count += 1
                 voted = self.label_from == "classes" and visit.votes
                 label = visit.votes.most_common(1)[0][0] if voted else detection.label
                 visit.event = Event(
-                    self._count,
+                    next(self._ids),
                     "start",
                     label,
                     detection.score,

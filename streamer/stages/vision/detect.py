@@ -8,11 +8,10 @@ import numpy as np
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError, unknown
 from streamer.core.findings import Detection, clipped
-from streamer.core.options import Count, Fraction
+from streamer.core.options import Count, Fraction, TensorOption
 from streamer.core.packet import Array, Tensors, to_source
 from streamer.core.spec import Spec, pick_tensor
 from streamer.core.stage import Context, Stage
-from streamer.stages.classify import TensorOption
 from streamer.stages.vision.boxes import suppress
 from streamer.stages.vision.formats import FORMATS, Shapes
 

@@ -8,10 +8,10 @@ import numpy as np
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError
 from streamer.core.findings import Detection, Keypoint, clipped
+from streamer.core.options import TensorOption
 from streamer.core.packet import Array, to_source
 from streamer.core.spec import Shape, Spec, dimensions, pick_tensor, squeezed
 from streamer.core.stage import Context, Stage
-from streamer.stages.classify import TensorOption
 
 _PAIRED = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
 COCO_POINTS = ("nose", *(f"{side}_{part}" for part in _PAIRED for side in ("left", "right")))

@@ -7,10 +7,10 @@ import numpy as np
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError
 from streamer.core.findings import Class, Mask
+from streamer.core.options import TensorOption
 from streamer.core.packet import Array
 from streamer.core.spec import Shape, Spec, dimensions, pick_tensor, squeezed
 from streamer.core.stage import Context, Stage
-from streamer.stages.classify import TensorOption
 
 
 @dataclass(kw_only=True)
