@@ -1,8 +1,16 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
+from PIL import Image
+
+from streamer import load
 from tests.support import data
-from tests.support.running import records, streamer, write_pipeline
+from tests.support.pictures import golden, matches
+from tests.support.running import records, results, streamer, write_pipeline
 
 EXAMPLES = data.ROOT / "examples"
 
@@ -37,3 +45,31 @@ def test_serve_requests(tone_model):
         "a.wav: low high",
         "b.wav: high",
     ]
+
+
+def test_yunet_matches_its_goldens(shared):
+    expected = golden("face_detection_yunet_2023mar")["images"]
+    pipeline = load(
+        EXAMPLES / "yunet/faces.toml", inputs=[shared / "data/images" / name for name in expected]
+    )
+    for result in results(pipeline, "faces"):
+        right = expected[Path(result.file).name]
+        found = matches(result.detections, right["opencv"], right["size"], 0, 0.9)
+        assert found == [True] * len(result.detections)
+    assert sum(len(right["opencv"]) for right in expected.values()) == 7
+
+
+def test_style_transfer_matches_its_golden(shared):
+    for ours, theirs in (("predict", "prediction"), ("transfer", "transfer")):
+        name = f"magenta_arbitrary-image-stylization-v1-256_int8_{theirs}_1.tflite"
+        Path(name).symlink_to(shared / f"models/style_{ours}_int8.tflite")
+    pictures = [shared / "data/images" / name for name in ("sunflower.jpg", "grace_hopper.png")]
+    with patch.dict(os.environ, STREAMER_MODEL_PATH="."):
+        example("style_transfer/stylize.py", *pictures, "out.png")
+    painted = Image.open("out.png")
+    expected = Image.open(shared / "data/goldens/vision/style_grace_hopper_x_sunflower_96.png")
+    assert painted.size == Image.open(pictures[1]).size
+    assert (
+        np.abs(np.asarray(painted.resize((96, 96), Image.BOX), float) - np.asarray(expected)).mean()
+        < 12
+    )

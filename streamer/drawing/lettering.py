@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from streamer.core.errors import SpecError
 from streamer.core.packet import Array
 from streamer.core.secrets import log
 
@@ -34,6 +35,16 @@ def lettering(text: str, height: int, font: Path | None = None) -> Array:
             str(font) if font else _font_for(frozenset(c for c in text if not c.isascii()))
         )
         return _ink(text, face, height)
+
+
+def check_font(font: Path) -> None:
+    """OpenCV would take any file, and draw nothing."""
+    from PIL import ImageFont
+
+    try:
+        ImageFont.truetype(font.resolve())
+    except OSError:
+        raise SpecError(f"{font} is not a font file. Name a .ttf, .ttc or .otf file.") from None
 
 
 def _ink(text: str, face: cv2.FontFace, height: int) -> Array:

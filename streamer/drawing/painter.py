@@ -8,11 +8,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from streamer.core.errors import SpecError
 from streamer.core.findings import Class, Detection, Findings, Keypoint, Mask
 from streamer.core.packet import Array
 from streamer.core.picture import Picture
-from streamer.drawing.lettering import lettering
+from streamer.drawing.lettering import check_font, lettering
 
 Color = tuple[int, ...]
 
@@ -45,8 +44,8 @@ class Painter:
     def __init__(
         self, zones: Mapping[str, Sequence[tuple[float, float]]], font: Path | None = None
     ) -> None:
-        if font and not (font.is_file() and cv2.FontFace().set(str(font))):
-            raise SpecError(f"{font} is not a font file. Name a .ttf, .ttc or .otf file.")
+        if font:
+            check_font(font)
         self._zones, self._font = zones, font
 
     def paint(self, picture: Picture, found: Findings) -> Picture:

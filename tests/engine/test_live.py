@@ -10,9 +10,12 @@ import pytest
 
 from streamer import Pipeline, RunError
 from streamer.core.errors import SourceLost
-from streamer.core.source import Lost
+from streamer.core.picture import Picture
+from streamer.core.source import Frame, Lost, Source
+from streamer.core.spec import DataSpec, Spec
 from tests.support import data
-from tests.support.parts import INFER, Connections, blocks, numbers
+from tests.support.parts import INFER, Connections, blocks, numbers, simulated
+from tests.support.pictures import scene
 from tests.support.running import assert_counts_add_up, audio, one_flow, problems, results, until
 from tests.support.tflite import TONE_LABELS
 
@@ -201,3 +204,45 @@ def test_packets_that_a_stage_drops_neither_flood_nor_break_the_next_flow():
     found = results(Pipeline(sources=sources, flows=flows), "b", records="all")
     assert len(found) == 150
     assert not any(result.event for result in found)
+
+
+async def test_eight_cameras_at_three_times_the_devices_capacity_share_it_and_stay_fresh():
+    """Fault 8. The device is a simulation that takes 10 ms a frame."""
+    newest, behind = {}, []
+
+    class Eye(Source):
+        live = True
+
+        def __init__(self, name: str):
+            self.name = name
+
+        def describe(self):
+            return Spec(DataSpec("pictures"))
+
+        def read(self, reading):
+            for number in range(112):  # three seconds
+                time.sleep(1 / 37.5)
+                newest[self.name] = number
+                yield Frame(number, Picture(scene(8, 8)))
+            reading.stopping.wait()
+
+    def note_lag(packet):
+        behind.append(newest[packet.stream] - packet.t)
+        return packet
+
+    names = list("abcdefgh")
+    tables = simulated(lambda x: time.sleep(0.01) or x, (1, 8, 8, 3))
+    tables["models"]["m"]["mean"] = 0
+    flows = {"out": {"inputs": names, "stages": [{"type": "resize"}, INFER, note_lag]}}
+    sources = {name: {"type": Eye, "name": name} for name in names}
+    async with Pipeline(sources=sources, flows=flows, **tables).start() as run:
+        await until(lambda: list(newest.values()) == [111] * 8)
+    statistics = run.statistics()
+
+    shares = [flow["moments"] for flow in statistics["flows"]]
+    assert min(shares) >= 0.9 * max(shares)
+    assert np.median(behind[-80:]) <= np.median(behind[40:120]) + 2 < 20
+    assert_counts_add_up(statistics["queues"])
+    assert all(
+        q["size"] == 2 and q["dropped"] > 50 for q in statistics["queues"] if "->" in q["name"]
+    )

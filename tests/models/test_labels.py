@@ -4,10 +4,13 @@ from pathlib import Path
 import pytest
 
 from streamer import SpecError
+from streamer.core.pixels import Normalisation
 from streamer.models.labels import read_labels
+from streamer.models.metadata import tflite_metadata
 from streamer.testing import run_stage
-from tests.support import tflite
+from tests.support import onnx_models, tflite
 from tests.support.parts import INFER
+from tests.support.pictures import scene
 
 
 @pytest.mark.parametrize(
@@ -60,3 +63,20 @@ def test_a_models_own_labels_are_the_default():
         return run_stage(stages, [[0.0, 1.0]], models=models)[0].classes[0].label
 
     assert (best(), best(labels="mine.txt")) == ("dog", "Hund")
+
+
+def test_onnx_names_give_labels_and_normalisation():
+    onnx_models.picture_mean("m.onnx", names="{0: 'red', 1: 'green', 2: 'blue'}")
+    stages = [{"type": "resize"}, INFER, {"type": "classify"}]
+    (packet,) = run_stage(
+        stages, [scene(box=(0, 0, 160, 120), color=(0, 0, 255))], models={"m": {"path": "m.onnx"}}
+    )
+    assert packet.classes == ((2, "blue", 1.0),)
+
+
+def test_damaged_metadata_is_ignored_with_a_warning(shared, caplog):
+    content = (shared / "models/mobilenet_v1_0.25_224_quant.tflite").read_bytes()
+    assert tflite_metadata(content).normalisation == Normalisation((127.5,), (127.5,))
+    at = content.index(b"M001")
+    assert tflite_metadata(content[: at - 4] + b"\xff" * 4 + content[at:]) == ((), None)
+    assert "metadata is damaged" in caplog.text

@@ -42,3 +42,11 @@ def with_external_weights(path, weights_name):
     nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
     options = {"save_as_external_data": True, "location": weights_name, "size_threshold": 0}
     return _save(path, nodes, {"x": [1, 4]}, {"y": [1, 4]}, weights, **options)
+
+
+def picture_mean(path, **metadata):
+    """The mean of each channel of an NCHW picture."""
+    nodes = [helper.make_node("ReduceMean", ["x"], ["y"], axes=[2, 3], keepdims=0)]
+    model = onnx.load(_save(path, nodes, {"x": [1, 3, 8, 8]}, {"y": [1, 3]}))
+    helper.set_model_props(model, metadata)
+    onnx.save(model, path)

@@ -12,7 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.data import ROOT
 from tests.support.running import wait_until
+
+SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 @contextmanager
@@ -92,3 +95,44 @@ def pulseaudio(microphones=("mic",)):
             yield server
         finally:
             server.kill()
+
+
+class RtspServer:
+    PASSWORD = "p@ss:w/o?r#d%41+ &'\"x"
+
+    def __init__(self):
+        self.port = 0
+
+    def start(self):
+        command = [SYSTEM_PYTHON, ROOT / "tests/rigs/rtsp_server.py", str(self.port), self.PASSWORD]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        with self.process.stdout as said:
+            self.port = int(said.readline())
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def source(self, path="live", **options):
+        url = f"rtsp://127.0.0.1:{self.port}/{path}"
+        return {
+            "type": "rtsp",
+            "url": url,
+            "username": "viewer",
+            "password": self.PASSWORD,
+        } | options
+
+
+@contextmanager
+def rtsp_server():
+    probe = [SYSTEM_PYTHON, "-c", "import gi; gi.require_version('GstRtspServer', '1.0')"]
+    if not Path(SYSTEM_PYTHON).exists() or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip(
+            "needs python3-gi, gir1.2-gst-rtsp-server-1.0 and gstreamer1.0-plugins-{base,good,ugly}"
+        )
+    server = RtspServer()
+    server.start()
+    try:
+        yield server
+    finally:
+        server.kill()

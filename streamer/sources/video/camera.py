@@ -2,13 +2,18 @@
 
 import errno
 import sys
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from streamer.core.errors import SourceLost, SpecError
 from streamer.core.options import Count, Index, Positive
 from streamer.core.source import Blocks, Reading, Source
 from streamer.sources.video.frames import LIMITS, Decoding, PictureOptions
+
+if TYPE_CHECKING:
+    from av import Packet
 
 _INTERFACE = {"darwin": "avfoundation", "win32": "dshow"}.get(sys.platform, "v4l2")
 _ADVICE = {
@@ -47,9 +52,10 @@ class Camera(PictureOptions, Source):
             address, options = ffmpeg_input(self, _INTERFACE)
             with av.open(address, format=_INTERFACE, options=options) as container:
                 decoding = Decoding(container, self.fps, live=True)
-                for frame in decoding.frames(container.demux(decoding.stream)):
-                    seen = True
-                    yield frame
+                with closing(_copies(container.demux(decoding.stream))) as packets:
+                    for frame in decoding.frames(packets):
+                        seen = True
+                        yield frame
                 reason = "it gave no picture."
         except av.FFmpegError as error:
             advice = _ADVICE.get(
@@ -59,6 +65,19 @@ class Camera(PictureOptions, Source):
         except LookupError:
             reason = f"there is no such camera. {_ADVICE[errno.ENOENT]}"
         raise (SourceLost if seen else SpecError)(f"camera {self.device}: {reason}")
+
+
+def _copies(packets: Iterator["Packet[Any]"]) -> Generator["Packet[Any]", None, None]:
+    """A packet, and a raw frame made of it, lie in the driver's memory, which closing frees."""
+    import av
+
+    def copy(packet: "Packet[Any]") -> "Packet[Any]":
+        own: Packet[Any] = av.Packet(bytes(packet))
+        own.stream, own.pts, own.time_base = packet.stream, packet.pts, packet.time_base
+        return own
+
+    with closing(cast(Generator["Packet[Any]", None, None], packets)):
+        yield from map(copy, packets)
 
 
 def ffmpeg_input(camera: Camera, interface: str) -> tuple[str, dict[str, str]]:

@@ -1,0 +1,183 @@
+"""Against GStreamer's real RTSP server, and a real HTTP one."""
+
+import gc
+import io
+import json
+import os
+import signal
+import threading
+import time
+from urllib.parse import quote
+
+import anyio
+import psutil
+import pytest
+from PIL import Image
+
+from streamer import Pipeline
+from streamer.sources.video.rtsp import Rtsp
+from tests.support import data
+from tests.support.pictures import red_box, scene
+from tests.support.running import one_flow, started, text_of, until, wait_until, write_pipeline
+from tests.support.servers import RtspServer, http_server, rtsp_server
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def server():
+    with rtsp_server() as running:
+        yield running
+
+
+def source_of(run, number=0):
+    return run.statistics()["sources"][number]
+
+
+@pytest.mark.parametrize("transport", ["tcp", "udp"])
+async def test_frames_arrive_thinned_to_fps(server, transport):
+    async with one_flow(server.source(fps=5, transport=transport)).start() as run:
+        results = run.results("out", fields=["data"])
+        found = [await anext(results) for _ in range(6)]
+    assert found[0].data.shape == (240, 320, 3) and found[0].data.max() > 200
+    assert [result.t for result in found] == pytest.approx([0, 0.2, 0.4, 0.6, 0.8, 1], abs=0.07)
+
+
+async def test_a_cameras_sound_can_be_read(server):
+    async with one_flow(
+        server.source(type="audio_stream"), {"type": "window", "length_s": 0.5}
+    ).start() as run:
+        result = await anext(run.results("out", fields=["tensors"]))
+    assert data.loudest_hz(result.tensors["window"]) == 1000
+
+
+@pytest.mark.parametrize("fault", ["killed", "stalled", "stalled from the start"])
+async def test_a_lost_camera_is_offline_in_time_and_returns_while_the_other_keeps_its_rate(
+    server, fault
+):
+    """Fault 7."""
+    with rtsp_server() as other:
+        sources = {"door": server.source(timeout_s=3), "yard": other.source()}
+        if fault == "stalled from the start":
+            server.process.send_signal(signal.SIGSTOP)
+        async with Pipeline(
+            sources=sources, flows={"out": {"inputs": list(sources)}}
+        ).start() as run:
+            results = run.results("out")
+            if fault != "stalled from the start":
+                await until(
+                    lambda: source_of(run)["state"] == source_of(run, 1)["state"] == "online"
+                )
+                server.process.send_signal(signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
+            await until(lambda: source_of(run)["state"] == "offline", 3 + 1)
+            server.kill()
+            await anyio.to_thread.run_sync(server.start)
+            await until(lambda: source_of(run)["state"] == "online")
+            run.stop()
+            found = [result async for result in results]
+    assert [r.epoch for r in found if r.stream == "door"][-1] == (fault != "stalled from the start")
+    yard = [result for result in found if result.stream == "yard"]
+    assert {result.epoch for result in yard} == {0}
+    assert len(yard) >= 0.8 * 15 * yard[-1].t
+
+
+@pytest.mark.timeout(180)
+async def test_200_reconnects_leave_threads_descriptors_and_memory_level(server, monkeypatch):
+    """Fault 9."""
+    monkeypatch.setattr("streamer.engine.reader.FIRST_RETRY_S", 0.001)
+    monkeypatch.setattr("streamer.engine.reader.LONGEST_RETRY_S", 0.001)
+    process, levels = psutil.Process(), []
+    async with one_flow(server.source("brief"), {"type": "resize", "size": [8, 8]}).start() as run:
+        for count in (20, 220):
+            await until(lambda count=count: source_of(run)["reconnects"] >= count, 170)
+            gc.collect()
+            levels.append(
+                (process.num_threads(), process.num_fds(), process.memory_info().rss / 1e6)
+            )
+    assert all(
+        after - before <= room for before, after, room in zip(*levels, (3, 3, 15), strict=True)
+    )
+
+
+async def test_an_absent_camera_is_tried_ever_less_often(server, monkeypatch):
+    """Fault 9."""
+    tried, read = [], Rtsp.read
+    monkeypatch.setattr(Rtsp, "read", lambda *arguments: (tried.append(1), read(*arguments))[1])
+    async with one_flow(server.source("absent")).start():
+        await anyio.sleep(2)
+    assert 2 <= len(tried) <= 4
+
+
+@pytest.mark.parametrize("where", ["option", "raw in the url", "encoded in the url", "wrong"])
+def test_a_password_full_of_punctuation_works_and_appears_nowhere(server, where):
+    """Fault 25."""
+    password = (
+        RtspServer.PASSWORD.replace("%41", "%zz")
+        if where == "raw in the url"
+        else RtspServer.PASSWORD
+    )
+    server.PASSWORD = password + ("!" if where == "wrong" else "")
+    server.kill()
+    server.start()
+    address = f"127.0.0.1:{server.port}/live"
+    table = f'url = "rtsp://{address}", username = "viewer", password = {{ env = "PASSWORD" }}'
+    if "url" in where:
+        written = password if where.startswith("raw") else quote(password, safe="")
+        table = "url = " + json.dumps(f"rtsp://viewer:{written}@{address}")
+    file = write_pipeline(
+        f'sources.door = {{ type = "rtsp", {table} }}\nflows.out.inputs = ["door"]'
+    )
+    with started(
+        "run",
+        file,
+        "--output",
+        "-",
+        "--stats",
+        "stats.json",
+        "--debug",
+        env=os.environ | {"PASSWORD": password},
+    ) as process:
+        if where != "wrong":
+            wait_until(lambda: text_of("out.txt"))
+            server.kill()
+        wait_until(lambda: "offline" in text_of("err.txt"))
+        process.send_signal(signal.SIGINT)
+        assert process.wait(5) == 0
+    everything = text_of("out.txt") + text_of("err.txt") + text_of("stats.json")
+    assert "p@ss" not in everything and "p%40ss" not in everything
+    assert ("Check the username and password" in everything) == (where == "wrong")
+
+
+def test_a_signal_ends_a_run_whose_camera_has_stalled(server):
+    """Fault 20."""
+    url = f"rtsp://viewer:{quote(server.PASSWORD, safe='')}@127.0.0.1:{server.port}/live"
+    file = write_pipeline('sources.door.type = "camera"\nflows.out.inputs = ["door"]')
+    with started("run", file, "--input", url, "--output", "-") as process:
+        wait_until(lambda: text_of("out.txt"))
+        server.process.send_signal(signal.SIGSTOP)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(5) == 0
+
+
+async def test_http_mjpeg_frames_are_timed_by_their_arrival():
+    jpeg, done = io.BytesIO(), threading.Event()
+    Image.fromarray(scene(box=(16, 16, 64, 96))).save(jpeg, "JPEG")
+
+    def respond(request):
+        request.send_response(200)
+        request.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        request.end_headers()
+        while not done.is_set():
+            head = (
+                b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % jpeg.tell()
+            )
+            request.wfile.write(head + jpeg.getvalue() + b"\r\n")
+            time.sleep(0.2)
+
+    with http_server(respond) as address:
+        async with one_flow({"type": "rtsp", "url": f"http://{address}/video"}).start() as run:
+            results = run.results("out", fields=["data"])
+            found = [await anext(results) for _ in range(8)]
+            done.set()
+    assert red_box(found[0].data) == pytest.approx((16, 16, 64, 96), abs=1)
+    assert found[-1].t - found[-3].t > 0.25

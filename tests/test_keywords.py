@@ -1,0 +1,98 @@
+"""The built-in keyword model, with the shipped pipeline's own settings."""
+
+import json
+
+import numpy as np
+import pytest
+
+from streamer import load
+from streamer.config.shipped import shipped_pipelines
+from streamer.tools.spotting import Mark, score_spotting
+from tests.support import data
+from tests.support.running import events, results, streamer
+
+PIPELINE = shipped_pipelines()["keywords"]
+WORDS = ["yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go"]
+SAMPLE = ["yes", "left", "right", "up", "down", "stop"]
+# What Arm NN 20.08's parser has handlers for, among the operators that such a model might use.
+ARM_NN = {
+    "ADD",
+    "AVERAGE_POOL_2D",
+    "CONV_2D",
+    "DEPTHWISE_CONV_2D",
+    "FULLY_CONNECTED",
+    "MAX_POOL_2D",
+    "MEAN",
+    "MUL",
+    "PAD",
+    "RESHAPE",
+    "SOFTMAX",
+}
+
+
+def heard(*inputs, **options):
+    return results(load(PIPELINE, inputs=inputs, **options), "spot")
+
+
+def test_a_copy_from_init_prints_the_bundled_recordings_words(monkeypatch):
+    monkeypatch.delenv("STREAMER_MODEL_PATH")
+    streamer("init", "keywords")
+    done = streamer("run", "keywords.toml")
+    assert ([line.split()[2] for line in done.stdout.splitlines()], done.stderr) == (SAMPLE, "")
+
+
+def test_the_float_twin_hears_the_same():
+    assert events(heard(set={"models.words.path": "builtin:keywords_float"})) == SAMPLE
+
+
+def test_it_is_small_int8_labelled_and_within_arm_nns_operators():
+    report = json.loads(streamer("inspect", "builtin:keywords", "--json").stdout)
+    (model,) = report["models"]
+    assert report["bytes"] <= 300_000
+    assert [tensor["dtype"] for tensor in model["inputs"] + model["outputs"]] == ["int8", "int8"]
+    assert model["labels"] == ["_silence_", "_unknown_", *WORDS]
+    assert set(model["operators"]) <= ARM_NN
+
+
+def test_silence_and_noise_give_no_event():
+    white = data.noise(30, level=1)
+    spectrum = np.fft.rfft(white)
+    pink = np.fft.irfft(spectrum / np.sqrt(np.arange(1, len(spectrum) + 1)))
+    noises = [
+        level * noise / noise.std() for noise in (white, pink) for level in (1e-4, 1e-3, 1e-2, 0.2)
+    ]
+    assert heard(data.write_sound("a.wav", data.silence(10), *noises, data.silence(10))) == []
+
+
+def test_real_noise_gives_no_event(shared):
+    assert heard(shared / "data/speech_commands/background_noise") == []
+
+
+def test_it_spots_validation_words_in_a_stream(shared):
+    stream, spoken = data.shuffled_keywords(WORDS)
+    truth = [Mark(word, start, start + 1) for word, start in spoken]
+    score = score_spotting(heard(data.write_sound("a.wav", stream)), truth, len(stream) / 16000)
+    assert score.marks == 1016
+    assert score.recall >= 0.92
+    assert min(score.recall_by_label.values()) >= 0.8
+    assert score.wrong <= 0.03
+
+
+def test_read_speech_rarely_sets_it_off(shared):
+    assert len(heard(shared / "data/speech/false_alarm_test.ogg")) <= 5  # in half an hour
+
+
+@pytest.mark.parametrize("floor", [0, 3e-4], ids=["digital silence", "faint noise"])
+def test_a_gate_loses_no_word_and_skips_most_of_the_work(shared, floor):
+    stream, spoken = data.shuffled_keywords(["on", "off"], apart_s=10)
+    file = data.write_sound("a.wav", stream + data.noise(len(stream) / 16000, level=floor))
+    stages = [{"type": "gate"}, *data.stages_of(PIPELINE, "spot")]
+    plain = results(load(PIPELINE, inputs=[file]), "spot", records="all")
+    gated = results(
+        load(PIPELINE, inputs=[file], set={"flows.spot.stages": stages}), "spot", records="all"
+    )
+    assert [result for result in gated if result.event] == [
+        result for result in plain if result.event
+    ]
+    assert len(events(gated)) > 0.8 * len(spoken)
+    assert len(gated) < 0.3 * len(plain)
