@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["from_file", "live", "footprint", "gate", "spotting"]
+NAMES = ["from_file", "live", "footprint", "gate", "spotting", "video", "cameras", "arrivals"]
 
 
 def main(names: list[str]) -> None:

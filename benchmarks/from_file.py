@@ -64,7 +64,7 @@ def report(folder: Path) -> None:
             "streamer": lambda: cpu_seconds(pipeline.run),
             "numpy": lambda: cpu_seconds(lambda: numpy_loop(model, file)),
         },
-        rounds=5,
+        rounds=3,
     )
     for name, seconds in cpu.items():
         print(f"CPU seconds, {name}: {spread(seconds)}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from numpy.typing import ArrayLike
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = (ROOT / os.environ.get("STREAMER_TEST_DATA", "../shared")).resolve()
@@ -20,10 +21,10 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - began
 
 
-def interleaved(jobs: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, np.ndarray]:
-    """Each job returns its own figure. The result has one for each round."""
+def interleaved(jobs: Mapping[str, Callable[[], ArrayLike]], rounds: int) -> dict[str, np.ndarray]:
+    """Each job returns its own figure, or figures. The result has them for each round."""
     figures = [[job() for job in jobs.values()] for _ in range(rounds)]
-    return dict(zip(jobs, np.array(figures).T, strict=True))
+    return dict(zip(jobs, np.array(figures).swapaxes(0, 1), strict=True))
 
 
 def spread(figures: np.ndarray) -> str:
