@@ -80,7 +80,7 @@ class Resize(Stage):
             _resample(picture, part, out)
             return part
         scale = min(width / (x2 - x1), height / (y2 - y1))
-        w, h = (max(1, int(side * scale + 1e-6)) for side in (x2 - x1, y2 - y1))
+        w, h = (max(1, int(side * scale)) for side in (x2 - x1, y2 - y1))
         left, top = ((width - w) // 2, (height - h) // 2) if self.placement == "center" else (0, 0)
         out[:] = self.color
         out[top : top + h, left : left + w] = _resample(
