@@ -8,9 +8,10 @@ from typing import Any
 from streamer.config.components import factory, label_of, refused, split, stage_node
 from streamer.config.document import Document
 from streamer.config.library import Library
-from streamer.config.options import build, from_environment, options_of
+from streamer.config.options import options_of
 from streamer.config.registry import users_modules
 from streamer.config.tables import FlowTable, QueueTable, SinkTable
+from streamer.config.validation import build, from_environment
 from streamer.core.errors import Problems, SpecError, unknown
 from streamer.engine.graph import FlowNode, Graph, QueueOverride, SinkNode, SourceNode
 from streamer.models.fetch import Progress

@@ -9,7 +9,8 @@ from typing import Any
 
 from streamer.config import registry
 from streamer.config.custom import GeneratorTable, as_method, generator_source
-from streamer.config.options import build, from_environment, options_of, validate
+from streamer.config.options import options_of
+from streamer.config.validation import build, from_environment, validate
 from streamer.core.errors import PipelineError, Problems, Reported, SpecError, unknown
 from streamer.core.source import Source
 from streamer.engine.graph import StageNode

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from streamer.config.components import factory, label_of, split
 from streamer.config.document import Document
-from streamer.config.options import build, options_of
+from streamer.config.options import options_of
 from streamer.config.registry import BACKEND_FOR_SUFFIX
 from streamer.config.tables import DeviceTable
+from streamer.config.validation import build
 from streamer.core.errors import Problems, Reported, SpecError, unknown
 from streamer.core.model import Model
 from streamer.engine.graph import DeviceNode

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streamer.config.document import KINDS, Document
-from streamer.config.options import Typed
+from streamer.config.validation import Typed
 from streamer.core.errors import SpecError, unknown
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamer.config import registry
 from streamer.config.document import Document
-from streamer.config.options import Typed
+from streamer.config.validation import Typed
 from streamer.core.errors import SpecError, unknown
 
 #: For each kind of data, the source that gives it from a file, from a device and from a URL.

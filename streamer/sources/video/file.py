@@ -12,28 +12,13 @@ from streamer.sources.video.frames import LIMITS, Decoding, PictureOptions
 
 if TYPE_CHECKING:
     from av import Packet
+    from av.container import InputContainer
+    from av.video.stream import VideoStream
 
 STILLS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 VIDEOS = (
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".ts",
-    ".mts",
-    ".m2ts",
-    ".mpg",
-    ".mpeg",
-    ".flv",
-    ".wmv",
-    ".3gp",
-    ".gif",
-    ".h264",
-    ".h265",
-    ".hevc",
-    ".mjpeg",
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".gif"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".h264", ".h265", ".hevc", ".mjpeg"),
 )
 _ADVICE = "Check that it is a whole video, or convert it to H.264 in MP4."
 #: Containers whose header gives their length, where others have it guessed.
@@ -61,33 +46,32 @@ class VideoFile(PictureOptions, FileSource):
         url = "pipe:0" if file == STANDARD_INPUT else f"file:{file}"
         try:
             with av.open(url, options=dict(LIMITS), metadata_errors="ignore") as container:
-                decoding, reached_s = Decoding(container, self.fps, live=False), 0.0
-                start_s, length_s = (
-                    (x or 0) / av.time_base for x in (container.start_time, container.duration)
-                )
-
-                def packets() -> Iterator["Packet[Any]"]:
-                    nonlocal reached_s
-                    for packet in container.demux():
-                        if packet.pts is not None and packet.time_base:
-                            end_s = float((packet.pts + (packet.duration or 0)) * packet.time_base)
-                            reached_s = max(reached_s, end_s)
-                            reading.progress = (
-                                min(max(reached_s - start_s, 0) / length_s, 1) if length_s else 0
-                            )
-                        if packet.stream is decoding.stream:
-                            yield packet
-
-                yield from decoding.frames(packets())
-                # With several decoding threads, a cut at the end raises nothing.
-                if (
-                    container.format.name.startswith(_KNOW_THEIR_LENGTH)
-                    and reached_s < length_s - 1
-                ):
-                    raise SpecError(
-                        f"it is damaged, and ends at {reached_s:.1f} s of {length_s:.1f}. {_ADVICE}"
-                    )
-                if decoding.damaged:
-                    raise SpecError(f"it is damaged, and some frames are lost. {_ADVICE}")
+                decoding = Decoding(container, self.fps, live=False)
+                yield from decoding.frames(_packets(container, decoding.stream, reading))
         except av.FFmpegError as error:
             raise SpecError(f"{error.strerror}. {_ADVICE}") from None
+        if decoding.damaged:
+            raise SpecError(f"it is damaged, and some frames are lost. {_ADVICE}")
+
+
+def _packets(
+    container: "InputContainer", video: "VideoStream", reading: Reading
+) -> Iterator["Packet[Any]"]:
+    """The video's packets, and then an error if the file stops short of its stated length.
+
+    With several decoding threads, such a cut raises nothing by itself.
+    """
+    start_s, length_s = (container.start_time or 0) / 1e6, (container.duration or 0) / 1e6
+    reached_s = 0.0
+    for packet in container.demux():  # of every stream, as the sound may last longer
+        if length_s and packet.pts is not None and packet.time_base:
+            reached_s = max(
+                reached_s, float((packet.pts + (packet.duration or 0)) * packet.time_base)
+            )
+            reading.progress = min(max(reached_s - start_s, 0) / length_s, 1)
+        if packet.stream is video:
+            yield packet
+    if container.format.name.startswith(_KNOW_THEIR_LENGTH) and reached_s < length_s - 1:
+        raise SpecError(
+            f"it is damaged, and ends at {reached_s:.1f} s of {length_s:.1f}. {_ADVICE}"
+        )

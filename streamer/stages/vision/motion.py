@@ -53,17 +53,18 @@ class Motion(Stage):
     def _is_still(self, batch: Batch, moment: int) -> bool:
         clock, small = self._clock, _thumbnail(batch.picture(moment))
         clock.advance(batch, moment)
-        if (
-            self._reference is None
-            or np.mean(cv2.absdiff(small, self._reference) > self.contrast) >= self.area
-        ):
+        if self._changed(small):
             self._reference, self._moved_at = small, clock.now
-        elif clock.has_passed(self.after_s, self._moved_at) and not clock.has_passed(
-            self.refresh_s, self._looked_at
-        ):
+        settled = clock.has_passed(self.after_s, self._moved_at) and clock.now > self._moved_at
+        if settled and not clock.has_passed(self.refresh_s, self._looked_at):
             return True
         self._looked_at = clock.now
         return False
+
+    def _changed(self, small: Array) -> bool:
+        if self._reference is None:
+            return True
+        return bool(np.mean(cv2.absdiff(small, self._reference) > self.contrast) >= self.area)
 
 
 def _thumbnail(picture: Picture) -> Array:

@@ -1,6 +1,6 @@
 """Gives each detection an id that stays with the thing from frame to frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
@@ -27,7 +27,7 @@ class _Track:
     #: In fractions of the picture, so that a change of resolution changes nothing.
     box: Array
     seen_at: float
-    velocity: Array
+    velocity: Array = field(default_factory=lambda: np.zeros(2))
 
     def expected(self, now: float) -> Array:
         return np.asarray(self.box + np.tile(self.velocity, 2) * min(now - self.seen_at, _COAST_S))
@@ -74,16 +74,15 @@ class Track(Stage):
             else:
                 continue
             tracked.append((moment, self._last))
-            self._tracks = [
-                t
-                for t in self._tracks
-                if t.seen_at == self._clock.now
-                or not self._clock.has_passed(self.lost_s, t.seen_at)
-            ]
+            self._tracks = [track for track in self._tracks if not self._is_lost(track)]
         return batch.with_findings("detections", tracked)
 
     def interrupt(self) -> None:
         """Tracks carry over a short break."""
+
+    def _is_lost(self, track: _Track) -> bool:
+        clock = self._clock
+        return track.seen_at < clock.now and clock.has_passed(self.lost_s, track.seen_at)
 
     def _match(
         self, detections: tuple[Detection, ...], size: tuple[int, int]
@@ -101,9 +100,7 @@ class Track(Stage):
         for found, detection in enumerate(detections):
             if found not in matched:
                 self._count += 1
-                matched[found] = _Track(
-                    self._count, detection.class_id, boxes[found], now, np.zeros(2)
-                )
+                matched[found] = _Track(self._count, detection.class_id, boxes[found], now)
                 tracks.append(matched[found])
         return tuple(each._replace(track=matched[i].id) for i, each in enumerate(detections))
 
