@@ -39,10 +39,8 @@ def factory(
     """Checks `table` now, and makes a new component at each call."""
     target, method = _target(kind, table, folder), _METHOD[kind]
     given = {key: value for key, value in table.items() if key != "type"}
-    if (
-        kind == "source"
-        and Source not in (target if isinstance(target, type) else type(target)).__mro__
-    ):
+    its_class = target if isinstance(target, type) else type(target)
+    if kind == "source" and not issubclass(its_class, Source):
         return partial(_generator, target, given, folder)
     if hasattr(target, method) and not isinstance(target, type):  # an object made in Python
         validate({}, given, folder, others)

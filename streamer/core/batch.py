@@ -122,6 +122,11 @@ class Batch:
     def picture(self, moment: int) -> Picture:
         return picture_of(self.data[moment])
 
+    def placements(self) -> list[tuple[Array, tuple[int, int]]]:
+        """For each row that was made from a picture: its region, and that picture's size."""
+        sizes = (self.picture(moment).size for moment in self.rows.tolist())
+        return [] if self.regions is None else list(zip(self.regions, sizes, strict=True))
+
     def real(self, name: str) -> Array:
         """A tensor's real values, whether or not it is quantized."""
         quantization = self.quantization.get(name)

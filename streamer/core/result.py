@@ -9,6 +9,7 @@ from streamer.core.errors import SpecError, unknown
 from streamer.core.findings import NOTHING, Class, Detection, Event, Mask
 from streamer.core.packet import Array, Tensors
 from streamer.core.picture import Picture
+from streamer.core.spec import CUSTOM
 
 #: Each member of a record, in order, with its own members. None: any name may follow.
 MEMBERS: dict[str, tuple[str, ...] | None] = {
@@ -140,7 +141,7 @@ def check_path(path: str, members: Collection[str]) -> None:
     member, _, rest = full_path(path).partition(".")
     if member not in MEMBERS:
         raise SpecError(unknown("name", member, [name for name in MEMBERS if name in members]))
-    declared = "custom" not in members or member not in _WRITABLE
+    declared = CUSTOM not in members or member not in _WRITABLE
     for name in (member, path) if path in _NEEDS else (member,):
         if declared and name not in members:
             needs = _NEEDS.get(name, "a stage that gives it")

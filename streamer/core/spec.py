@@ -12,6 +12,9 @@ from streamer.core.quantization import Quantization
 
 Shape = tuple[int, ...]
 
+#: Among a spec's members, this stands for whatever a custom stage may write without saying so.
+CUSTOM = "custom"
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -113,11 +116,11 @@ class Spec:
 
     def check_detected(self, labels: Iterable[str] | None) -> None:
         for label in labels or ():
-            if self.detected and "custom" not in self.members and label not in self.detected:
+            if self.detected and CUSTOM not in self.members and label not in self.detected:
                 raise SpecError(unknown("label", label, self.detected))
 
     def need(self, member: str, stage: str) -> None:
-        if member not in self.members and "custom" not in self.members:
+        if member not in self.members and CUSTOM not in self.members:
             raise SpecError(f"nothing before this gives {member}. Put a {stage} stage before it.")
 
     def tensor(self, name: str | None = None) -> TensorSpec:

@@ -104,9 +104,8 @@ class _Canvas:
         """Parts are rendered apart, as a font for one script may lack digits."""
         gap = np.zeros((self.text_height, self.text_height // 6), np.uint8)
         strips = (lettering(part, self.text_height, self._font) for part in parts)
-        ink = np.hstack([piece for strip in strips for piece in (gap, strip)])[
-            : self._size[1], : self._size[0]
-        ]
+        whole = np.hstack([piece for strip in strips for piece in (gap, strip)])
+        ink = whole[: self._size[1], : self._size[0]]
         x, y = min(x, self._size[0] - ink.shape[1]), min(y, self._size[1] - ink.shape[0])
         self.pixels[y : y + ink.shape[0], x : x + ink.shape[1]] = (1 - ink[..., None] / 255) * color
 

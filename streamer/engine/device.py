@@ -87,9 +87,8 @@ class Device:
             outcome = failure(f'model "{client.model.name}" failed on "{self.name}"', error)
         seconds = perf_counter() - began
         with self._lock:
-            self._counts["failed" if isinstance(outcome, StreamerError) else "inferences"] += (
-                turn.rows
-            )
+            count = "failed" if isinstance(outcome, StreamerError) else "inferences"
+            self._counts[count] += turn.rows
             self._counts["turns"] += 1
             self._counts["busy_s"] += seconds
             if not turn.first:

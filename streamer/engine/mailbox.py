@@ -132,9 +132,8 @@ class Mailbox:
     def _hand_out(self, client: Client, worker: object) -> Turn:
         request, model = client.requests[0], client.model
         share = max(1, int(TURN_S / max(self._row_s.get(model, TURN_S), 1e-7)))
-        turn = Turn(
-            client, request, request.handed_out, min(share, request.rows - request.handed_out)
-        )
+        rows = min(share, request.rows - request.handed_out)
+        turn = Turn(client, request, request.handed_out, rows)
         request.handed_out += turn.rows
         if request.handed_out == request.rows:
             client.requests.popleft()

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -12,7 +12,7 @@ from streamer.core.errors import Problems, Reported, SpecError
 from streamer.core.model import Model, Session
 from streamer.core.result import MEMBERS
 from streamer.core.sink import Sink, SinkContext
-from streamer.core.spec import Spec
+from streamer.core.spec import CUSTOM, Spec
 from streamer.core.stage import Context, DeviceStage, Stage
 from streamer.engine.claims import Claims
 from streamer.engine.graph import Graph, QueueOverride, SinkNode
@@ -82,25 +82,20 @@ class Plan:
         if parent.parent:
             spec = spec.replace(made_by=f'flow "{parent.name}"')
         lane = Lane(name, stream, spec, parent, skip_errors=flow.skip_errors)
-        event_ids = count(1)
+        context = Context(name, stream.name, count(1), self._model, self._sessions)
+        around = [None, *stages, None]
         for i, stage in enumerate(stages):
-            place = f"flows.{name}, {places[i]}"
+            place, given = f"flows.{name}, {places[i]}", lane.spec
             # After a refusal anything may follow, so that later stages report only their own.
-            given, lane.spec = (
-                lane.spec,
-                lane.spec.adding(*MEMBERS, "custom").replace(exact=False, labels=()),
-            )
+            lane.spec = given.adding(*MEMBERS, CUSTOM).replace(exact=False, labels=())
             with problems.at(place):
                 if stage is None:
                     raise Reported
-                model, neighbours = (
-                    self._next_model(stages[i + 1 :]),
-                    [None, *stages, None][i : i + 3 : 2],
+                model = self._next_model(stages[i + 1 :])
+                here = replace(
+                    context, next_model=model, previous=around[i], following=around[i + 2]
                 )
-                context = Context(
-                    name, stream.name, event_ids, self._model, self._sessions, model, *neighbours
-                )
-                lane.spec = bind(stage, given, context)
+                lane.spec = bind(stage, given, here)
                 if lane.spec.tensors != given.tensors:
                     lane.spec = lane.spec.replace(made_by=places[i])
             lane.stages.append(BoundStage(place, flow.stages[i].label, stage, lane.spec))
@@ -154,7 +149,7 @@ def bind(stage: Any, spec: Spec, context: Context) -> Spec:
         declared = method(*(spec, context)[: len(inspect.signature(method).parameters)])
     if not isinstance(declared, Spec | None):
         raise SpecError(f"bind must return a Spec or None, not a {type(declared).__name__}.")
-    return (declared or spec.replace(exact=False)).adding("values", "custom")
+    return (declared or spec.replace(exact=False)).adding("values", CUSTOM)
 
 
 def _no_session(model: Model) -> Session:

@@ -82,11 +82,8 @@ class Queue(Generic[T]):
                 taken.append(self._items.popleft())
             self._delivered += len(taken)
         # The producer of a long queue is woken for many places at once, not for each.
-        if (
-            taken
-            and self.rule.when_full == "block"
-            and len(self._items) < self.rule.size - self.rule.size // 8
-        ):
+        size, when_full = self.rule
+        if taken and when_full == "block" and len(self._items) < size - size // 8:
             self._writable.ring()
         return taken
 

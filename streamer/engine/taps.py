@@ -6,6 +6,7 @@ from typing import Literal
 
 from streamer.core.errors import Problems, SpecError, unknown
 from streamer.core.result import BULKY, check_path
+from streamer.core.spec import CUSTOM
 from streamer.engine.graph import QueueOverride, Records
 from streamer.engine.lanes import Lane, queue_rule
 from streamer.engine.queue import QueueRule
@@ -40,7 +41,7 @@ def taps_for(
             check_path(path, members)
             member, _, name = path.partition(".")
             known = {tensor.name for lane in lanes for tensor in lane.spec.tensors}
-            if member == "tensors" and name and name not in known and "custom" not in members:
+            if member == "tensors" and name and name not in known and CUSTOM not in members:
                 raise SpecError(unknown("tensor", name, known))
     bulky = {path.partition(".")[0] for path in fields or ()}.intersection(BULKY)
     bulky.update(["picture"] if pictures else [])
@@ -58,6 +59,6 @@ def taps_for(
 
 def members_of(lanes: list[Lane]) -> frozenset[str]:
     members = {name for lane in lanes for name in lane.spec.members}
-    if "custom" in members or any(lane.spec.tensors for lane in lanes):
+    if CUSTOM in members or any(lane.spec.tensors for lane in lanes):
         members.add("tensors")
     return frozenset(members)

@@ -58,9 +58,8 @@ class Worker:
 def _stacked(answers: list[Tensors], row: TensorSpec) -> Array:
     """One output's rows, with the row axis in place of the model's own batch axis."""
     stacked = np.array([answer[row.name] for answer in answers])
-    return (
-        stacked[:, 0] if stacked.ndim == len(row.shape) + 2 and stacked.shape[1] == 1 else stacked
-    )
+    batched = stacked.ndim == len(row.shape) + 2 and stacked.shape[1] == 1
+    return stacked[:, 0] if batched else stacked
 
 
 def _fed_back(model: Model, outputs: Tensors) -> Tensors:

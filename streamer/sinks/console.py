@@ -57,10 +57,8 @@ def _detection(found: Detection) -> str:
 
 def _what(result: Result) -> Iterator[str]:
     if event := result.event:
-        zone, ends = (
-            f" in {event.zone}" if event.zone else "",
-            " ends" if event.kind == "end" else "",
-        )
+        zone = f" in {event.zone}" if event.zone else ""
+        ends = " ends" if event.kind == "end" else ""
         yield f"{_named(event)}{zone}{ends}"
         yield f"{event.score:.2f}"
     elif result.detections is not None:

@@ -33,10 +33,8 @@ class PictureSink(Sink):
             raise SpecError(f"the path's suffix names no format. Use {', '.join(self.suffixes)}.")
         if context.fields:
             raise SpecError("a picture has no fields. Remove them.")
-        self._claim, self._mode = (
-            context.claim,
-            self.if_exists or ("number" if context.live else "replace"),
-        )
+        self._claim = context.claim
+        self._mode = self.if_exists or ("number" if context.live else "replace")
         self._painters = {key: Painter(spec.zones) for key, spec in context.specs.items()}
         self._written: set[Path] = set()
         self._numbered = Path(), 1  # the last path asked for, and its last number

@@ -77,10 +77,8 @@ class Video(PictureSink):
 
 class _Film:
     def __init__(self, name: str, path: Path, size: tuple[int, int], quality: int) -> None:
-        self.name, self._size = (
-            name,
-            (size[0] + size[0] % 2, size[1] + size[1] % 2),
-        )  # as H.264 needs
+        self.name = name
+        self._size = size[0] + size[0] % 2, size[1] + size[1] % 2  # even, as H.264 needs
         options = _OPTIONS[path.suffix.lower()] | {"flush_packets": "1"}
         self._container = av.open(f"file:{path}", "w", options=options)
         settings = {"preset": "veryfast", "tune": "zerolatency", "crf": str(quality), "g": "50"}

@@ -1,11 +1,13 @@
 """Sound from files and standard input, streamed in blocks."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from streamer.core.errors import SpecError
+from streamer.core.secrets import log
 from streamer.core.source import Blocks, Reading
 from streamer.sources.files import STANDARD_INPUT, FileSource, naming
 from streamer.sources.sound import Chunk, SoundOptions, regrouped
@@ -41,6 +43,9 @@ def _with_libsndfile(file: Path, reading: Reading) -> Iterator[Chunk]:
         yield from _with_ffmpeg(file, reading)
         return
     with sound:
+        if re.search(r"^data : \d+ \(should be", sound.extra_info, re.MULTILINE):
+            # No error: a recorder that was stopped, or wrote to a pipe, leaves such a header.
+            log.warning(f"{file} is shorter than its header says. What is there will be read.")
         done = 0
         try:
             while len(samples := sound.read(_FRAMES_A_READ, "float32", always_2d=True)):

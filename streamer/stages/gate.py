@@ -37,9 +37,10 @@ class Gate(Stage):
         "Hang-over, from an event's end if it has one. By default 1.2 for loud, and 5 for event.",
     ] = None
     threshold_db: Annotated[float, "The level that counts as loud, where 0 is full scale."] = -50.0
-    only: Annotated[list[str] | None, "The labels of the events that open it. By default, any."] = (
-        None
-    )
+    only: Annotated[
+        list[str] | None,
+        "The labels of the events that open it. By default, any.",
+    ] = None
 
     def bind(self, spec: Spec, context: Context) -> Spec:
         data, loud = spec.data, self.when == "loud"

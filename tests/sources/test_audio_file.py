@@ -105,6 +105,14 @@ def test_a_damaged_tail_keeps_the_sound_before_it():
     assert "a.flac cannot be read to its end" in error
 
 
+def test_a_wav_file_that_stops_short_is_read_with_a_warning(caplog):
+    file = data.write_sound("a.wav", data.noise(1))
+    assert len(read(file)[0]) == 16000 and not caplog.text
+    file.write_bytes(file.read_bytes()[:-16000])
+    assert len(read(file)[0]) == 8000
+    assert "a.wav is shorter than its header says" in caplog.text
+
+
 @pytest.mark.parametrize("content", [b"", b"not sound" * 99])
 def test_a_file_that_is_not_sound_is_named(content):
     Path("a.wav").write_bytes(content)

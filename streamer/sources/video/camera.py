@@ -58,10 +58,8 @@ class Camera(PictureOptions, Source):
                         yield frame
                 reason = "it gave no picture."
         except av.FFmpegError as error:
-            advice = _ADVICE.get(
-                abs(error.errno or 0), "Check that it offers this size, rate_hz and format."
-            )
-            reason = f"{error.strerror}. {advice}"
+            otherwise = "Check that it offers this size, rate_hz and format."
+            reason = f"{error.strerror}. {_ADVICE.get(abs(error.errno or 0), otherwise)}"
         except LookupError:
             reason = f"there is no such camera. {_ADVICE[errno.ENOENT]}"
         raise (SourceLost if seen else SpecError)(f"camera {self.device}: {reason}")
@@ -89,9 +87,8 @@ def ffmpeg_input(camera: Camera, interface: str) -> tuple[str, dict[str, str]]:
         options["framerate"] = f"{camera.rate_hz or 30:g}"
     if camera.format:
         compressed = camera.format in ("mjpeg", "h264") and interface == "dshow"
-        options[
-            "input_format" if interface == "v4l2" else "vcodec" if compressed else "pixel_format"
-        ] = camera.format
+        key = "vcodec" if compressed else "pixel_format"
+        options["input_format" if interface == "v4l2" else key] = camera.format
     if interface == "v4l2":
         return f"/dev/video{device}" if device.isdigit() else device, options
     if interface == "avfoundation":

@@ -7,6 +7,7 @@ from typing import cast
 import av
 import cv2
 import numpy as np
+from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
@@ -46,20 +47,18 @@ class DecodedPicture(Picture):
     def planes(self) -> Planes | None:
         frame = self._frame
         if self._planes is None and frame.format.name in _PLANAR:
-            y, u, v = (
-                self._upright(
-                    np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[
-                        :, : plane.width
-                    ]
-                )
-                for plane in frame.planes
-            )
+            y, u, v = (self._upright(_pixels_of(plane)) for plane in frame.planes)
             full = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
             self._planes = Planes(y, u, v, _to_rgb(*_WEIGHTS.get(frame.colorspace, _BT601), full))
         return self._planes
 
     def _upright(self, pixels: Pixels) -> Pixels:
         return np.asarray(cv2.rotate(pixels, _TURNS[self._turns])) if self._turns else pixels
+
+
+def _pixels_of(plane: VideoPlane) -> Pixels:
+    rows = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)
+    return rows[:, : plane.width]
 
 
 @cache

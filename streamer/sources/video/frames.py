@@ -23,9 +23,10 @@ LIMITS = {"max_pixels": str(MOST_PIXELS)}
 
 @dataclass(kw_only=True)
 class PictureOptions:
-    fps: Annotated[Positive | None, "Keep at most this many frames a second. By default, all."] = (
-        None
-    )
+    fps: Annotated[
+        Positive | None,
+        "Keep at most this many frames a second. By default, all.",
+    ] = None
 
     def describe(self) -> Spec:
         return Spec(DataSpec("pictures", self.fps or 1.0))
@@ -70,7 +71,6 @@ class Decoding:
                 self.damaged += 1
                 continue
             for frame in decoded:
-                if (
-                    t := self._timeline.place(monotonic() if self._by_arrival else frame.time)
-                ) is not None:
+                t = self._timeline.place(monotonic() if self._by_arrival else frame.time)
+                if t is not None:
                     yield Frame(t, DecodedPicture(frame, converter))

@@ -34,9 +34,10 @@ class LogMel(Windowing):
     ] = None
     frame_s: Annotated[Positive | None, "The length of a frame."] = None
     step_s: Annotated[Positive | None, "From one frame to the next."] = None
-    center: Annotated[bool | None, "Centre frames on their steps, reflecting a window's ends."] = (
-        None
-    )
+    center: Annotated[
+        bool | None,
+        "Centre frames on their steps, reflecting a window's ends.",
+    ] = None
     taper: Annotated[Literal["hann", "hamming", "none"] | None, "Periodic, on each frame."] = None
     fft_size: Annotated[Count | None, Le(65536), "A frame is filled up to this with zeros."] = None
     spectrum: Annotated[Literal["magnitude", "power"] | None, "What the bands sum."] = None

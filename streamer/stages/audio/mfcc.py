@@ -18,9 +18,10 @@ class Mfcc(LogMel):
         Literal["uniform", "orthonormal"] | None, "With uniform, the first is sqrt(2) larger."
     ] = None
     deltas: Annotated[Index | None, Le(2), "Orders of derivative to append to each frame."] = None
-    standardize: Annotated[bool | None, "Give each block of a window mean 0 and deviation 1."] = (
-        None
-    )
+    standardize: Annotated[
+        bool | None,
+        "Give each block of a window mean 0 and deviation 1.",
+    ] = None
 
     _TENSOR: ClassVar[str] = "mfcc"
     _FIXED: ClassVar[dict[str, Any]] = {}

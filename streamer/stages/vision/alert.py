@@ -58,19 +58,16 @@ class Alert(Stage):
         self._visits: dict[tuple[int, str | None], _Visit] = {}
         self._last: tuple[Origin, float] | None = None
         members = ["event", "event.track", "event.box", *(["event.zone"] if self.zones else [])]
-        return spec.adding(*members).replace(
-            events="starts and ends", zones={**spec.zones, **self.zones}
-        )
+        zones = {**spec.zones, **self.zones}
+        return spec.adding(*members).replace(events="starts and ends", zones=zones)
 
     def process(self, batch: Batch) -> Batch:
         raised = []
         for moment, found in enumerate(batch.findings):
             if found.detections is not None:
                 self._last = batch.origin, float(batch.t[moment])
-                step_s = self._clock.advance(batch, moment)
-                if events := tuple(
-                    self._watch(found.detections, batch.picture(moment).size, step_s)
-                ):
+                step_s, size = self._clock.advance(batch, moment), batch.picture(moment).size
+                if events := tuple(self._watch(found.detections, size, step_s)):
                     raised.append((moment, found.events + events))
         return batch.with_findings("events", raised) if raised else batch
 
@@ -101,19 +98,14 @@ class Alert(Stage):
             visit.present_s, visit.peak = visit.present_s + step_s, max(visit.peak, detection.score)
             visit.votes.update({found.label: found.score for found in detection.classes or ()})
             if not visit.event and visit.present_s >= self.present_s - 1e-6:
-                voted = self.label_from == "classes" and visit.votes
-                label = visit.votes.most_common(1)[0][0] if voted else detection.label
-                visit.event = Event(
-                    next(self._ids),
-                    "start",
-                    label,
-                    detection.score,
-                    self._flow,
-                    key[0],
-                    detection.box,
-                    key[1],
-                )
+                visit.event = self._start(visit, zone=key[1])
                 yield visit.event
+
+    def _start(self, visit: _Visit, zone: str | None) -> Event:
+        found, voted = visit.latest, self.label_from == "classes" and visit.votes
+        label = visit.votes.most_common(1)[0][0] if voted else found.label
+        event = Event(next(self._ids), "start", label, found.score, self._flow)
+        return event._replace(track=found.track, box=found.box, zone=zone)
 
     def _zones_of(self, detection: Detection, size: tuple[int, int]) -> list[str | None]:
         if not self._zones:

@@ -13,7 +13,7 @@ from streamer.core.packet import Array, Tensors, to_source
 from streamer.core.spec import Spec, pick_tensor
 from streamer.core.stage import Context, Stage
 from streamer.stages.vision.boxes import suppress
-from streamer.stages.vision.formats import FORMATS, Shapes
+from streamer.stages.vision.formats import FORMATS, Shapes, Size
 
 #: The best boxes that go into suppression, whose cost grows with their number.
 MOST_CANDIDATES = 3000
@@ -51,45 +51,32 @@ class Detect(Stage):
         return spec.adding_for_rows("detections").replace(detected=detected)
 
     def process(self, batch: Batch) -> Batch:
-        if not len(batch.rows) or batch.regions is None:
+        if not (placements := batch.placements()):
             return batch
-        if (
-            shapes := {name: array.shape[1:] for name, array in batch.tensors.items()}
-        ) != self._shapes:
+        shapes = {name: array.shape[1:] for name, array in batch.tensors.items()}
+        if shapes != self._shapes:
             self._prepare(shapes)
         real = {name: batch.real(name) for name in batch.tensors}
-        found = (
-            self._decode(
-                {name: array[row] for name, array in real.items()},
-                region,
-                batch.picture(moment).size,
-            )
-            for row, (moment, region) in enumerate(
-                zip(batch.rows.tolist(), batch.regions, strict=True)
-            )
-        )
+        rows = ({name: array[i] for name, array in real.items()} for i in range(len(placements)))
+        found = (self._decode(row, *placed) for row, placed in zip(rows, placements, strict=True))
         return batch.with_row_findings("detections", found)
 
-    def _decode(self, row: Tensors, region: Array, size: tuple[int, int]) -> tuple[Detection, ...]:
+    def _decode(self, row: Tensors, region: Array, size: Size) -> tuple[Detection, ...]:
         boxes, ids, scores = self._decoder.decode(row, self.threshold)
+        wanted = np.asarray(np.isfinite(boxes).all(axis=1))
+        if self.only is not None:
+            wanted &= np.isin(ids, [i for i in set(ids.tolist()) if self._label(i) in self.only])
         order = np.argsort(-scores, kind="stable")
-        wanted = (
-            i for i in order.tolist() if self.only is None or self._label(ids[i]) in self.only
-        )
-        order = np.fromiter(wanted, np.intp)[:MOST_CANDIDATES]
-        order = order[np.isfinite(boxes[order]).all(axis=1)]
+        order = order[wanted[order]][:MOST_CANDIDATES]
         if not self._decoder.suppressed:
             order = order[suppress(boxes[order], ids[order], self.iou, self.top_k)]
-        detections = (
-            Detection(
-                int(ids[i]), self._label(ids[i]), round(float(scores[i]), 6), clipped(box, size)
-            )
-            for i, box in zip(order, to_source(boxes[order], region), strict=True)
-        )
-        # Only a box that lies wholly in the padding has nothing left.
-        return tuple(d for d in detections if d.box[0] < d.box[2] and d.box[1] < d.box[3])[
-            : self.top_k
-        ]
+        detections = []
+        for i, whole in zip(order, to_source(boxes[order], region), strict=True):
+            x1, y1, x2, y2 = box = clipped(whole, size)
+            if x1 < x2 and y1 < y2:  # unless it lay wholly in the padding
+                class_id, score = int(ids[i]), round(float(scores[i]), 6)
+                detections.append(Detection(class_id, self._label(class_id), score, box))
+        return tuple(detections[: self.top_k])
 
     def _label(self, class_id: int) -> str:
         return self._labels[class_id] if 0 <= class_id < len(self._labels) else str(class_id)
@@ -111,7 +98,7 @@ class Detect(Stage):
         self._decoder, self._shapes = decoder, given
 
 
-def _misfit(format: str, shapes: Shapes, size: tuple[int, int], giver: str) -> str:
+def _misfit(format: str, shapes: Shapes, size: Size, giver: str) -> str:
     outputs = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
     problem = f'format "{format}" does not fit what {giver} gives ({outputs}).'
     if fitting := [f'"{name}"' for name, fit in FORMATS.items() if fit(shapes, size)]:

@@ -33,16 +33,12 @@ class Pose(Stage):
         return found if spec.crops else found.replace(detected=("person",))
 
     def process(self, batch: Batch) -> Batch:
-        if not len(batch.rows) or batch.regions is None:
+        if not (placements := batch.placements()):
             return batch
         tables = batch.real(pick_tensor(batch.tensors, self.tensor))
         names = self._names(tables.shape[1:])
-        people = [
-            self._person(names, table.reshape(-1, 3), region, batch.picture(moment).size)
-            for table, region, moment in zip(
-                tables, batch.regions, batch.rows.tolist(), strict=True
-            )
-        ]
+        pairs = zip(tables.reshape(len(tables), -1, 3), placements, strict=True)
+        people = [self._person(names, table, *placed) for table, placed in pairs]
         if self._spec.crops:
             return batch.with_row_findings("keypoints", (p.keypoints if p else () for p in people))
         return batch.with_row_findings("detections", ((p,) if p else () for p in people))

@@ -32,15 +32,18 @@ class Resize(Stage):
         Literal["stretch", "letterbox", "center_crop"],
         "Change the proportions; fit inside, with padding; or fill, cutting off two sides.",
     ] = "stretch"
-    size: Annotated[tuple[Side, Side] | None, "Width and height. By default, the next model's."] = (
-        None
-    )
-    color: Annotated[Byte | tuple[Byte, Byte, Byte], "Of a letterbox's padding: grey, or RGB."] = (
-        114
-    )
-    placement: Annotated[Literal["center", "top_left"], "Of the picture, in a letterbox."] = (
-        "center"
-    )
+    size: Annotated[
+        tuple[Side, Side] | None,
+        "Width and height. By default, the next model's.",
+    ] = None
+    color: Annotated[
+        Byte | tuple[Byte, Byte, Byte],
+        "Of a letterbox's padding: grey, or RGB.",
+    ] = 114
+    placement: Annotated[
+        Literal["center", "top_left"],
+        "Of the picture, in a letterbox.",
+    ] = "center"
 
     def bind(self, spec: Spec, context: Context) -> Spec:
         spec.need_pictures()
@@ -73,9 +76,8 @@ class Resize(Stage):
     def _fill(self, out: Array, picture: Picture, box: Box) -> Box:
         """Returns the box of the source that `out` spans."""
         width, height = self._size
-        x1, y1, x2, y2 = part = _whole(
-            self._middle(box) if self.mode == "center_crop" else box, picture.size
-        )
+        wanted = self._middle(box) if self.mode == "center_crop" else box
+        x1, y1, x2, y2 = part = _whole(wanted, picture.size)
         if self.mode != "letterbox":
             _resample(picture, part, out)
             return part
@@ -83,16 +85,11 @@ class Resize(Stage):
         w, h = (max(1, int(side * scale)) for side in (x2 - x1, y2 - y1))
         left, top = ((width - w) // 2, (height - h) // 2) if self.placement == "center" else (0, 0)
         out[:] = self.color
-        out[top : top + h, left : left + w] = _resample(
-            picture, part, np.empty((h, w, 3), np.uint8)
-        )
-        across, down = (x2 - x1) / w, (y2 - y1) / h
-        return (
-            x1 - left * across,
-            y1 - top * down,
-            x1 + (width - left) * across,
-            y1 + (height - top) * down,
-        )
+        inside = _resample(picture, part, np.empty((h, w, 3), np.uint8))
+        out[top : top + h, left : left + w] = inside
+        across, down = (x2 - x1) / w, (y2 - y1) / h  # source pixels in one of the model's
+        x, y = x1 - left * across, y1 - top * down
+        return x, y, x + width * across, y + height * down
 
     def _middle(self, box: Box) -> Box:
         (x1, y1, x2, y2), (width, height) = box, self._size
@@ -103,26 +100,24 @@ class Resize(Stage):
 
 def _whole(box: Box, size: tuple[int, int]) -> Rectangle:
     """At least one pixel, on even edges, since colour is stored for two pixels at a time."""
-    x1, y1 = (
-        min(max(int(edge), 0), side - 1) // 2 * 2 for edge, side in zip(box[:2], size, strict=True)
-    )
-    x2 = min(max(ceil(box[2] / 2) * 2, x1 + 2), size[0])
-    return x1, y1, x2, min(max(ceil(box[3] / 2) * 2, y1 + 2), size[1])
+    x1, x2 = _even_span(box[0], box[2], size[0])
+    y1, y2 = _even_span(box[1], box[3], size[1])
+    return x1, y1, x2, y2
+
+
+def _even_span(start: float, stop: float, limit: int) -> tuple[int, int]:
+    first = min(max(int(start), 0), limit - 1) // 2 * 2
+    return first, min(max(ceil(stop / 2) * 2, first + 2), limit)
 
 
 def _resample(picture: Picture, part: Rectangle, out: Array) -> Array:
     (x1, y1, x2, y2), size = part, (out.shape[1], out.shape[0])
     if (planes := picture.planes()) is None:
         return cv2.resize(picture.rgb()[y1:y2, x1:x2], size, out)
-    small = []
-    for plane in planes[:3]:
-        down, across = (
-            ceil(whole / own) for whole, own in zip(planes.y.shape, plane.shape, strict=True)
-        )
-        small.append(
-            cv2.resize(plane[y1 // down : ceil(y2 / down), x1 // across : ceil(x2 / across)], size)
-        )
-    return cv2.transform(cv2.merge(small), planes.to_rgb, out)
+    down, across = -(-np.array(planes.y.shape) // planes.u.shape)  # pixels to a sample of colour
+    colour = np.s_[y1 // down : ceil(y2 / down), x1 // across : ceil(x2 / across)]
+    parts = planes.y[y1:y2, x1:x2], planes.u[colour], planes.v[colour]
+    return cv2.transform(cv2.merge([cv2.resize(each, size) for each in parts]), planes.to_rgb, out)
 
 
 def _size_for(context: Context) -> tuple[int, int]:
@@ -139,6 +134,4 @@ def _size_for(context: Context) -> tuple[int, int]:
 
 
 def _advise(wanted: Shape) -> str:
-    return (
-        "Leave size out, and it will fit." if len(wanted) == 3 else "That model takes no picture."
-    )
+    return "Leave size out." if len(wanted) == 3 else "That model takes no picture."

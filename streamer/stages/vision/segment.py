@@ -30,34 +30,27 @@ class Segment(Stage):
         return spec.adding_for_rows("classes").adding(*([] if spec.crops else ["mask"]))
 
     def process(self, batch: Batch) -> Batch:
-        if not len(batch.rows) or batch.regions is None:
+        if not (placements := batch.placements()):
             return batch
-        name = pick_tensor(batch.tensors, self.tensor)
-        stored = batch.tensors[name]
-        if (axis := self._class_axis(stored.shape[1:])) is not None:
-            ids = [row.squeeze().argmax(axis) for row in batch.real(name)]
-        elif stored.dtype.kind == "f" or name in batch.quantization:
-            ids = [row.squeeze() >= 0.5 for row in batch.real(name)]
-        else:
-            ids = [row.squeeze() for row in stored]
-        masks = [
-            Mask(each.astype(np.uint16), tuple(region))
-            for each, region in zip(ids, batch.regions.tolist(), strict=True)
-        ]
-        sizes = (batch.picture(moment).size for moment in batch.rows.tolist())
-        batch = batch.with_row_findings("classes", map(self._shares, masks, sizes))
+        masks, shares = [], []
+        for ids, (region, size) in zip(self._ids(batch), placements, strict=True):
+            masks.append(Mask(ids.astype(np.uint16), tuple(region.tolist())))
+            shares.append(self._shares(_within(masks[-1], size)))
+        batch = batch.with_row_findings("classes", shares)
         return batch if self._spec.crops else batch.with_row_findings("mask", masks)
 
-    def _shares(self, mask: Mask, size: tuple[int, int]) -> tuple[Class, ...]:
-        counts, labels = np.bincount(_within(mask, size).ravel()), self._spec.labels
-        return tuple(
-            Class(
-                i,
-                labels[i] if i < len(labels) else str(i),
-                round(float(counts[i] / counts.sum()), 6),
-            )
-            for i in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
-        )
+    def _ids(self, batch: Batch) -> list[Array]:
+        name = pick_tensor(batch.tensors, self.tensor)
+        rows = [row.squeeze() for row in batch.real(name)]
+        if (axis := self._class_axis(rows[0].shape)) is not None:
+            return [row.argmax(axis) for row in rows]
+        return [row >= 0.5 for row in rows] if rows[0].dtype.kind == "f" else rows
+
+    def _shares(self, ids: Array) -> tuple[Class, ...]:
+        counts, labels = np.bincount(ids.ravel()), self._spec.labels
+        shares = (counts / ids.size).round(6).tolist()
+        present = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        return tuple(Class(i, labels[i] if i < len(labels) else str(i), shares[i]) for i in present)
 
     def _class_axis(self, shape: Shape) -> int | None:
         sides, count = squeezed(shape), len(self._spec.labels)
