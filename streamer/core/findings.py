@@ -1,6 +1,6 @@
 """What stages find out about one moment of a stream."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -60,6 +60,7 @@ class Mask(NamedTuple):
 
     ids: NDArray[Any]
     region: Box
+    labels: Sequence[str] = ()
 
     def at(self, width: int, height: int) -> NDArray[Any]:
         """The id for each source pixel: its nearest, or 0 where the model did not look."""

@@ -124,9 +124,29 @@ class Packet(NamedTuple):
             findings = findings._replace(
                 detections=tuple(_plain(each, size) for each in detections)
             )
+            packet = packet._following(findings.detections or ())
         if text is not None:
             findings = findings._replace(text=str(text))
         return packet._replace(findings=findings)
+
+    def _following(self, detections: tuple[Detection, ...]) -> "Packet":
+        """Keeps each crop with its detection when those are sorted or thinned."""
+        if self.owners is None or self.regions is None:
+            return self
+
+        def place(old: Detection) -> int:
+            same_box = [i for i, new in enumerate(detections) if new.box == old.box]
+            return max(same_box, key=lambda i: detections[i].class_id == old.class_id, default=-1)
+
+        owners = np.array([place((self.detections or ())[i]) for i in self.owners], np.intp)
+        if (kept := owners >= 0).all():
+            return self._replace(owners=owners)
+        return self._replace(
+            tensors={name: array[kept] for name, array in self.tensors.items()},
+            features={name: array[kept] for name, array in self.features.items()},
+            regions=self.regions[kept],
+            owners=owners[kept],
+        )
 
     # Straight from a source of arrays, the data and the tensor are one thing under two names.
 
@@ -167,6 +187,8 @@ def _plain(found: Detection, size: tuple[int, int]) -> Detection:
     """With Python's own numbers, which JSON can hold, and a box inside the picture."""
     if not isinstance(found, Detection):
         raise SpecError("make each detection as streamer.Detection(class_id, label, score, box).")
+    if not np.isfinite(found.box).all():
+        raise SpecError(f"a box must be four finite numbers, not {found.box}.")
     points = found.keypoints and tuple(Keypoint(*_json_value(point)) for point in found.keypoints)
     class_id, label, score = int(found.class_id), str(found.label), float(found.score)
     box = clipped(found.box, size)

@@ -4,7 +4,9 @@ import logging
 import re
 from urllib.parse import quote
 
-_URL_CREDENTIALS = re.compile(r"(?<=://)\S*@")
+# Before a host, with or without a scheme; and in the path, as some cameras want it.
+_URL_CREDENTIALS = re.compile(r"(?<=://)\S*@|(?<!\S)[\w.-]+:(?!//)\S+@")
+_URL_PASSWORD = re.compile(r"(://\S*?(?:password|passwd|pwd)=)\S+", re.IGNORECASE)
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
 _stand_ins: dict[str, str] = {}
 
@@ -21,7 +23,8 @@ def redact(text: str) -> str:
         # A short value is also part of many ordinary words.
         pattern = re.escape(secret) if len(secret) > 5 else rf"(?<![\w$]){re.escape(secret)}(?!\w)"
         text = _stand_ins[secret].join(re.split(pattern, text))
-    return _URL_QUERY.sub(r"\1***", _URL_CREDENTIALS.sub("***@", text))
+    text = _URL_PASSWORD.sub(r"\1***", _URL_CREDENTIALS.sub("***@", text))
+    return _URL_QUERY.sub(r"\1***", text)
 
 
 def _redact_record(record: logging.LogRecord) -> bool:

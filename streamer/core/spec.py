@@ -68,11 +68,13 @@ class Spec:
     #: Whether packets carry events, of this flow or an earlier one, and whether those have ends.
     events: Literal["starts", "starts and ends"] | None = None
     #: For pictures: the tensor that holds RGB bytes, the size that they were last resized to,
-    #: whether rows are crops, the labels that detections can have, and the zones being watched.
+    #: whether rows are crops, the labels that detections can have, how long a track outlasts its
+    #: last sighting, and the zones being watched.
     pixels: str | None = None
     input_size: tuple[int, int] | None = None
     crops: bool = False
     detected: tuple[str, ...] = ()
+    lost_s: float = 2.0
     zones: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
     #: For messages: what made the tensors, and how it could make another shape.
     made_by: str = field(default="the source", compare=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from streamer.core.findings import Class, Detection, Findings, Keypoint, Mask
+from streamer.core.findings import Detection, Findings, Keypoint, Mask
 from streamer.core.packet import Array
 from streamer.core.picture import Picture
 from streamer.drawing.lettering import check_font, lettering
@@ -51,41 +51,34 @@ class Painter:
     def paint(self, picture: Picture, found: Findings) -> Picture:
         canvas = _Canvas(picture, self._font)
         if found.mask:
-            canvas.mask(found.mask, found.classes or ())
+            canvas.mask(found.mask)
         for name, points in self._zones.items():
-            canvas.zone(
-                name, np.rint(np.multiply(points, np.subtract(picture.size, 1))).astype(np.int32)
-            )
+            canvas.zone(name, np.multiply(points, np.subtract(picture.size, 1)))
         for detection in reversed(found.detections or ()):  # so that the best lies on top
             canvas.detection(detection)
         for line, each in enumerate((found.classes or ())[:5]):
-            canvas.tag(
-                [each.label, f"{each.score:.2f}"],
-                0,
-                line * canvas.text_height,
-                color_of(each.label),
-            )
-        return Picture(canvas.pixels, annotated=True)
+            canvas.tag(0, line * canvas.text_height, each.label, f"{each.score:.2f}")
+        return Picture(canvas.finished(), annotated=True)
 
 
 class _Canvas:
     def __init__(self, picture: Picture, font: Path | None) -> None:
         self.pixels, self._size, self._font = picture.rgb().copy(), picture.size, font
         self.text_height = max(16, round(max(picture.size) / 40))
+        self._tags: list[tuple[int, int, tuple[str, ...]]] = []
         self._line = max(2, round(max(picture.size) / 480))
 
-    def mask(self, mask: Mask, classes: Sequence[Class]) -> None:
-        palette = np.zeros((int(mask.ids.max()) + 1, 3), np.uint8)
-        for each in classes:
-            palette[each.class_id] = color_of(each.label)
-        ids = mask.at(*self._size)
+    def mask(self, mask: Mask) -> None:
+        names = [*mask.labels, *map(str, range(len(mask.labels), int(mask.ids.max()) + 1))]
+        palette, ids = np.array([color_of(name) for name in names], np.uint8), mask.at(*self._size)
         tinted = cv2.addWeighted(self.pixels, 0.5, palette.take(ids, axis=0), 0.5, 0)
         np.copyto(self.pixels, tinted, where=(ids > 0)[..., None])
 
-    def zone(self, name: str, points: Array) -> None:
+    def zone(self, name: str, corners: Array) -> None:
+        points = np.rint(corners).astype(np.int32)
         cv2.polylines(self.pixels, [points], True, color_of(name), self._line, cv2.LINE_AA)
         x, y = points[points.sum(axis=1).argmin()].tolist()
-        self.tag([name], x, y, color_of(name))
+        self.tag(x, y, name)
 
     def detection(self, found: Detection) -> None:
         (x1, y1, x2, y2), color = map(round, found.box), color_of(found.label)
@@ -93,21 +86,25 @@ class _Canvas:
         self._skeleton(found.keypoints or (), color)
         for inner in found.detections or ():
             self.detection(inner)
-        track, top = f"#{found.track} " if found.track else "", max(y1 - self.text_height, 0)
-        self.tag([found.label, f"{track}{found.score:.2f}"], x1, top, color)
+        track, top = [f"#{found.track}"] if found.track else [], max(y1 - self.text_height, 0)
+        self.tag(x1, top, found.label, *track, f"{found.score:.2f}")
         for best in (found.classes or ())[:1]:
-            self.tag(
-                [best.label, f"{best.score:.2f}"], x1, top + self.text_height, color_of(best.label)
-            )
+            self.tag(x1, top + self.text_height, best.label, f"{best.score:.2f}")
 
-    def tag(self, parts: list[str], x: int, y: int, color: Color) -> None:
-        """Parts are rendered apart, as a font for one script may lack digits."""
-        gap = np.zeros((self.text_height, self.text_height // 6), np.uint8)
-        strips = (lettering(part, self.text_height, self._font) for part in parts)
-        whole = np.hstack([piece for strip in strips for piece in (gap, strip)])
-        ink = whole[: self._size[1], : self._size[0]]
-        x, y = min(x, self._size[0] - ink.shape[1]), min(y, self._size[1] - ink.shape[0])
-        self.pixels[y : y + ink.shape[0], x : x + ink.shape[1]] = (1 - ink[..., None] / 255) * color
+    def tag(self, x: int, y: int, *parts: str) -> None:
+        """In the colour of the first part. Tags are drawn last, so that no line crosses one."""
+        self._tags.append((x, y, parts))
+
+    def finished(self) -> Array:
+        (width, height), gap = self._size, np.zeros((self.text_height, self.text_height // 5), "u1")
+        for x, y, parts in self._tags:
+            # Parts are rendered apart, as a font for one script may lack digits.
+            strips = (lettering(part, self.text_height, self._font) for part in parts)
+            ink = np.hstack([piece for strip in strips for piece in (gap, strip)])[:height, :width]
+            left, top = min(x, width - ink.shape[1]), min(y, height - ink.shape[0])
+            shade = (1 - ink[..., None] / 255) * color_of(parts[0])
+            self.pixels[top : top + ink.shape[0], left : left + ink.shape[1]] = shade
+        return self.pixels
 
     def _skeleton(self, points: Sequence[Keypoint], color: Color) -> None:
         places = {p.label: (round(p.x), round(p.y)) for p in points if p.score >= _FAINTEST_POINT}

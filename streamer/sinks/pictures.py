@@ -1,5 +1,6 @@
 """What the sinks that save pictures share: drawing, and choosing a path that overwrites nothing."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -37,7 +38,8 @@ class PictureSink(Sink):
         self._mode = self.if_exists or ("number" if context.live else "replace")
         self._painters = {key: Painter(spec.zones) for key, spec in context.specs.items()}
         self._written: set[Path] = set()
-        self._numbered = Path(), 1  # the last path asked for, and its last number
+        # A batch of files must not write over its own results. Live, that is what replace is for.
+        self._keeps_own = self._mode != "number" and not context.live
         if not self.path.names:
             self._check(Path(self.path.fill()))
 
@@ -50,17 +52,27 @@ class PictureSink(Sink):
         return picture.rgb()
 
     def _new_path(self, name: str) -> Path:
-        """Only a file from an earlier run can be replaced."""
-        wanted = path = Path(name)
-        numbers = count(self._numbered[1] + 1 if wanted == self._numbered[0] else 2)
-        while path in self._written or (self._mode == "number" and path.exists()):
-            self._numbered = wanted, next(numbers)
-            path = wanted.with_stem(f"{wanted.stem}-{self._numbered[1]}")
+        path = Path(name)
+        if self._is_taken(path):
+            path = self._numbered(path)
         self._check(path)
-        if self._mode != "number":
+        if self._keeps_own:
             self._written.add(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def _is_taken(self, path: Path) -> bool:
+        return path in self._written or (self._mode == "number" and path.exists())
+
+    def _numbered(self, path: Path) -> Path:
+        """A free number just after a taken one, found without trying months of them in turn."""
+
+        def is_free(number: int) -> bool:
+            return not self._is_taken(path.with_stem(f"{path.stem}-{number}"))
+
+        free = next(2**power for power in count(1) if is_free(2**power))
+        number = bisect_left(range(free), True, free // 2 + 1, key=is_free)
+        return path.with_stem(f"{path.stem}-{number}")
 
     def _check(self, path: Path) -> None:
         self._claim(path)

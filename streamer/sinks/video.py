@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
+from math import ceil
 from pathlib import Path
 from typing import Annotated
 
@@ -14,14 +15,15 @@ from av.video.reformatter import VideoReformatter
 
 from streamer.core.errors import SpecError
 from streamer.core.options import Index
-from streamer.core.picture import Pixels
-from streamer.core.result import Result
+from streamer.core.picture import Picture, Pixels
+from streamer.core.result import Result, full_path
 from streamer.core.sink import SinkContext
 from streamer.sinks.files import writing
 from streamer.sinks.pictures import PictureSink
 
 _TICK = Fraction(1, 90_000)
 _BT601 = 6
+_LONGEST_SIDE = 8192
 #: Each format is told to put what it has on disk at least every half second of video.
 _FRAGMENTS = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "frag_duration": "500000"}
 _OPTIONS = {
@@ -43,14 +45,14 @@ class Video(PictureSink):
 
     def bind(self, context: SinkContext) -> None:
         super().bind(context)
-        shared = {
-            "stream": len(context.streams) > 1,
-            "flow": len(context.specs) > len(context.streams),
-        }
-        for name in shared:
-            if shared[name] and name not in self.path.names:
+        if len(context.streams) > 1 and "stream" not in self.path.names:
+            raise SpecError("one video cannot hold several streams. Put {stream} in the path.")
+        if len(context.specs) > len(context.streams) and "flow" not in self.path.names:
+            raise SpecError("one video cannot hold several flows. Put {flow} in the path.")
+        for name in self.path.names:
+            if full_path(name).startswith("event"):
                 raise SpecError(
-                    f"one video cannot hold several {name}s. Put {{{name}}} in the path."
+                    f"only one frame of an event has {{{name}}}. Take it out of the path."
                 )
         self._films: dict[tuple[str, str], _Film] = {}
 
@@ -62,11 +64,12 @@ class Video(PictureSink):
             if key in self._films and self._films[key].name != name:
                 self._films.pop(key).close()
             if key not in self._films:
-                self._films[key] = _Film(
-                    name, self._new_path(name), result.picture[0].size, self.quality
-                )
-            if self._films[key].is_new(result):  # two events in one frame are two records
-                self._films[key].add(result, self._pixels(result))
+                path, size = self._new_path(name), result.picture[0].size
+                self._films[key] = _Film(name, path, size, self.quality)
+            film = self._films[key]
+            if film.picture is not result.picture[0]:  # two events in one frame are two records
+                film.picture = result.picture[0]
+                film.add(result, self._pixels(result))
 
     def close(self) -> None:
         with ExitStack() as stack:
@@ -78,33 +81,31 @@ class Video(PictureSink):
 class _Film:
     def __init__(self, name: str, path: Path, size: tuple[int, int], quality: int) -> None:
         self.name = name
-        self._size = size[0] + size[0] % 2, size[1] + size[1] % 2  # even, as H.264 needs
+        self.picture: Picture | None = None
+        width, height = (ceil(side * min(1, _LONGEST_SIDE / max(size))) for side in size)
+        self._size = width + width % 2, height + height % 2  # even, as H.264 needs
         options = _OPTIONS[path.suffix.lower()] | {"flush_packets": "1"}
         self._container = av.open(f"file:{path}", "w", options=options)
         settings = {"preset": "veryfast", "tune": "zerolatency", "crf": str(quality), "g": "50"}
         self._stream = stream = self._container.add_stream("libx264", options=settings)
-        stream.width, stream.height, stream.pix_fmt = *self._size, "yuv420p"
-        stream.time_base = stream.codec_context.time_base = _TICK
-        stream.codec_context.colorspace = _BT601  # which the conversion uses. Players guess by size
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = *self._size, "yuv420p"
+        stream.time_base = codec.time_base = _TICK
+        codec.colorspace = _BT601  # which the conversion uses. Players would guess by the size
         self._reformatter = VideoReformatter()
         self._last: Result | None = None
+        # In ticks: the last frame's time in the video, that less its `t`, and its duration.
         self._at, self._offset, self._step = 0, 0, round(1 / _TICK)
-
-    def is_new(self, result: Result) -> bool:
-        last = self._last
-        return not (
-            last and last.picture and result.picture and last.picture[0] is result.picture[0]
-        )
 
     def add(self, result: Result, pixels: Pixels) -> None:
         last, ticks = self._last, round(result.t / _TICK)
-        if last is None:
-            self._offset = -ticks
-        elif (last.file, last.epoch) != (result.file, result.epoch) or result.t <= last.t:
-            self._offset = self._at + self._step - ticks  # the next file or connection follows on
-        else:
+        if last and (last.file, last.epoch) == (result.file, result.epoch) and result.t > last.t:
             self._step = max(ticks + self._offset - self._at, 90)  # some formats count milliseconds
-        self._last, self._at = result, self._at + self._step if last else 0
+            self._at += self._step
+        else:  # the next file or connection follows straight on
+            self._at += self._step if last else 0
+            self._offset = self._at - ticks
+        self._last = result
         frame = av.VideoFrame.from_ndarray(_fitted(pixels, self._size), "rgb24")
         frame = self._reformatter.reformat(frame, format="yuv420p")
         frame.pts, frame.time_base = self._at, _TICK

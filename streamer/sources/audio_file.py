@@ -9,14 +9,12 @@ from pathlib import Path
 from streamer.core.errors import SpecError
 from streamer.core.secrets import log
 from streamer.core.source import Blocks, Reading
-from streamer.sources.files import STANDARD_INPUT, FileSource, naming
+from streamer.sources.files import FileSource, naming
 from streamer.sources.sound import Chunk, SoundOptions, regrouped
 
 # libsndfile loads sooner than FFmpeg, and reads big-endian 24-bit WAV, which FFmpeg gets wrong.
 _LIBSNDFILE = (".wav", ".flac", ".ogg", ".oga", ".aif", ".aiff")
 _FRAMES_A_READ = 16384
-#: Start after a tenth of a second of a pipe, not FFmpeg's five.
-_QUICK_START = {"analyzeduration": "100000", "probesize": "32768"}
 _ADVICE = "Check that it is a whole sound file, or convert it to 16-bit WAV or FLAC."
 
 
@@ -57,16 +55,8 @@ def _with_libsndfile(file: Path, reading: Reading) -> Iterator[Chunk]:
 
 
 def _with_ffmpeg(file: Path, reading: Reading) -> Iterator[Chunk]:
-    import av
-
+    from streamer.sources.ffmpeg_file import opened
     from streamer.sources.ffmpeg_sound import decoded
 
-    piped = file == STANDARD_INPUT
-    try:
-        url = "pipe:0" if piped else f"file:{file}"
-        with av.open(
-            url, options=_QUICK_START if piped else {}, metadata_errors="ignore"
-        ) as container:
-            yield from decoded(container, reading)
-    except av.FFmpegError as error:
-        raise SpecError(f"{error.strerror}. {_ADVICE}") from None
+    with opened(file, {}, _ADVICE) as container:
+        yield from decoded(container, reading)

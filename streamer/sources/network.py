@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Literal
 from urllib.parse import quote, unquote
 
@@ -15,31 +15,31 @@ from streamer.core.source import Source
 if TYPE_CHECKING:
     from av.container import InputContainer
 
-# People paste passwords into URLs as they are, so the last @ ends one. A port is not a password.
-_URL = re.compile(r"(\w+)://(?:([^:/@]*):(?!\d+/)(.*)@)?(.+)", re.DOTALL)
+_HOST_AND_PATH = re.compile(r"(\[[\w:.%]+\]|[\w.-]+)(:\d*)?([/?].*)?", re.DOTALL)
 
 
 @dataclass(kw_only=True)
 class NetworkSource(Source):
-    url: Annotated[str, "The stream's address."]
+    url: Annotated[str, "The stream's address. A login in it may be percent-encoded."] = field(
+        repr=False
+    )
     username: Annotated[str | None, "In place of one in the URL."] = None
     password: Annotated[
         str | None, 'As it is, with no encoding. Best given as { env = "NAME" }.'
-    ] = None
+    ] = field(default=None, repr=False)
     transport: Annotated[Literal["tcp", "udp"], "For RTSP."] = "tcp"
     timeout_s: Annotated[Positive, "A stream that has stalled is offline within this long."] = 10.0
 
     def __post_init__(self) -> None:
-        if not (parts := _URL.fullmatch(self.url)):
+        scheme, found, rest = self.url.partition("://")
+        if not found:
             raise SpecError("url has no scheme. Begin it with rtsp:// or http://.")
-        scheme, name, secret, rest = parts.groups("")
+        login, rest = _split_login(rest)
+        name, _, secret = login.partition(":")
         name, password = self.username or unquote(name), self.password or unquote(secret)
         conceal(password, "***")
         login = f"{quote(name, safe='')}:{quote(password, safe='')}@" if name or password else ""
         self._address, self._shown = f"{scheme}://{login}{rest}", f"{scheme}://{rest}"
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._shown})"
 
     @property
     def live(self) -> bool:
@@ -77,3 +77,20 @@ class NetworkSource(Source):
                 else ""
             )
             raise SourceLost(f"{self._shown}: {reason}.{advice}") from None
+
+
+def _split_login(address: str) -> tuple[str, str]:
+    """People paste passwords into URLs as they are, so any @ that a host follows could end one."""
+    cuts = [-1, *(i for i, letter in enumerate(address) if letter == "@")]
+    readings = [(address[: max(i, 0)], address[i + 1 :]) for i in cuts]
+    possible = [
+        (login, rest)
+        for login, rest in readings
+        if _HOST_AND_PATH.fullmatch(rest) and "/" not in login.partition(":")[0]
+    ]
+    if len(possible) != 1:
+        raise SpecError(
+            "the url's host is not clear. Give a login as username and password, and write any "
+            "other @ as %40."
+        )
+    return possible[0]

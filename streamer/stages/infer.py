@@ -32,6 +32,7 @@ class Infer(DeviceStage):
         self._given, self._open_session = spec, context.session
         self._session: Session | None = None
         self._giver = spec.made_by if spec.exact else "the stage before"
+        self._quantized = {tensor.name for tensor in spec.tensors if tensor.quantization}
         self._forms: Mapping[str, Form] | None = None
         self._quantization = {t.name: t.quantization for t in model.outputs if t.quantization}
         if model.rate_hz and model.rate_hz != spec.data.rate_hz:
@@ -89,7 +90,8 @@ class Infer(DeviceStage):
 
     def _adapter(self, name: str, form: Form, wanted: TensorSpec) -> Adapter:
         (shape, dtype), given, takes = form, self._given, wanted.shape
-        layout = layout_of(wanted) if name == given.pixels and dtype == "uint8" else None
+        pixels = dtype == "uint8" and shape[2:] == (3,) and name not in self._quantized
+        layout = layout_of(wanted) if pixels else None
         if layout:
             takes = (layout.height, layout.width, 3)
         if not fits(shape, takes):

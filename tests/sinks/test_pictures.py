@@ -145,6 +145,9 @@ def test_each_stream_needs_a_video_of_its_own():
 
 def test_what_cannot_be_saved_is_refused():
     assert "this takes pictures" in problems("video", "a.mp4", {"type": "microphone"}, make=saving)
+    assert "only one frame" in problems(
+        "video", "{label}.mp4", {"type": "camera"}, *ALERTS, make=saving
+    )
     assert "Use .mp4" in problems("video", "a.gif", {"type": "camera"}, make=saving)
     Path("full.mp4").symlink_to("/dev/full")
     with pytest.raises(RunError, match="full.mp4 cannot be written: No space left"):
@@ -163,3 +166,17 @@ def test_a_csv_has_a_row_for_each_detection():
         ("a", "1", "[20.0, 20.0, 60.0, 100.0]"),
         ("b", "2", "[20.0, 20.0, 60.0, 100.0]"),
     ]
+
+
+def test_numbers_run_on_and_a_live_replace_keeps_only_the_latest():
+    source = video(write_video("in.mp4", [scene()] * 11, np.arange(11).tolist()))
+    saving("snapshot", "all/a.png", source).run()
+    assert {file.stem for file in Path("all").iterdir()} == {"a", *(f"a-{n}" for n in range(2, 12))}
+    source = video(write_video("in.mp4", [scene()] * 3), realtime=True)
+    saving("snapshot", "latest/a.png", source, if_exists="replace").run()
+    assert [file.name for file in Path("latest").iterdir()] == ["a.png"]
+
+
+def test_a_very_wide_picture_is_scaled_to_what_h264_holds():
+    saving("video", "out.mp4", video(write_picture("in.png", scene(17000, 34)))).run()
+    assert read_video("out.mp4")[0][1].shape == (18, 8192, 3)

@@ -14,11 +14,19 @@ import psutil
 import pytest
 from PIL import Image
 
-from streamer import Pipeline
+from streamer import Pipeline, SpecError
 from streamer.sources.video.rtsp import Rtsp
 from tests.support import data
 from tests.support.pictures import red_box, scene
-from tests.support.running import one_flow, started, text_of, until, wait_until, write_pipeline
+from tests.support.running import (
+    one_flow,
+    problems,
+    started,
+    text_of,
+    until,
+    wait_until,
+    write_pipeline,
+)
 from tests.support.servers import RtspServer, http_server, rtsp_server
 
 pytestmark = pytest.mark.anyio
@@ -181,3 +189,20 @@ async def test_http_mjpeg_frames_are_timed_by_their_arrival():
             done.set()
     assert red_box(found[0].data) == pytest.approx((16, 16, 64, 96), abs=1)
     assert found[-1].t - found[-3].t > 0.25
+
+
+@pytest.mark.parametrize(
+    "address", ["me:secret@127.0.0.1:1/a@b", "me:2024/secret@127.0.0.1", "me:secret@"]
+)
+def test_a_url_whose_host_is_unclear_is_refused(address):
+    message = problems({"type": "rtsp", "url": f"rtsp://{address}"}, make=one_flow)
+    assert "host is not clear" in message and "secret" not in message
+
+
+@pytest.mark.parametrize(
+    "text", ["me:secret@127.0.0.1/live", "rtsp://127.0.0.1/user=me_password=secret_channel=1"]
+)
+def test_other_places_for_a_password_are_hidden_too(text):
+    assert "secret" not in str(SpecError(f"cannot open {text}")) + repr(
+        Rtsp(url="rtsp://a", password="secret")
+    )

@@ -165,3 +165,24 @@ def test_a_video_past_the_limit_is_refused_before_any_frame(monkeypatch):
 def test_a_file_that_is_no_picture_is_named(name):
     Path(name).write_text("not a picture")
     assert f"{name} cannot be read" in read(name)[0].error
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_a_mirrored_video_is_as_its_matrix_says(degrees):
+    pixels = scene(box=(0, 0, 40, 24))
+    write_video("a.mp4", [pixels], display={"degrees": degrees, "hflip": True})
+    expected = np.rot90(pixels, degrees // 90)[:, ::-1]
+    (result,) = read("a.mp4", {"type": "resize", "size": expected.shape[1::-1]})
+    for upright in (result.data, result.tensors["picture"]):
+        assert red_box(upright) == pytest.approx(red_box(expected), abs=1)
+
+
+def test_a_picture_of_floats_is_refused_and_one_with_a_damaged_tag_is_read():
+    assert (
+        "Save it with 8 or 16 bits" in read(write_picture("a.tif", np.ones((4, 4), "f4")))[0].error
+    )
+    assert read(write_picture("a.png", scene(), exif=b"Exif\0\0nonsense"))[0].data.shape == (
+        120,
+        160,
+        3,
+    )

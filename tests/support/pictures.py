@@ -49,12 +49,14 @@ def write_picture(path, pixels, **options):
     return path
 
 
-def write_video(path, frames, times=None, codec="libx264"):
+def write_video(path, frames, times=None, display=None):
     """At ten frames a second, unless `times` says otherwise."""
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=10, options={"crf": "12", "bf": "0"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream = container.add_stream("libx264", rate=10, options={"crf": "12", "bf": "0"})
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000)
+        if display:
+            stream.set_display_rotation(**display)
         for i, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts, frame.time_base = (

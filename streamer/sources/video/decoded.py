@@ -1,5 +1,6 @@
 """A frame from FFmpeg, converted only as far as something asks."""
 
+import struct
 import threading
 from functools import cache
 from typing import cast
@@ -23,8 +24,14 @@ _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90
 class Converter:
     """One for each stream, as setting up a conversion costs as much as doing it."""
 
-    def __init__(self) -> None:
+    def __init__(self, first: av.VideoFrame) -> None:
         self.reformatter, self.lock = VideoReformatter(), threading.Lock()
+        # `rotation` alone takes a mirror for half a turn.
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = (
+            struct.unpack_from("5i", bytes(cast(bytes, matrix))) if matrix else (1, 0, 0, 0, 1)
+        )
+        self.mirrored = a * d < b * c
 
 
 class DecodedPicture(Picture):
@@ -53,7 +60,9 @@ class DecodedPicture(Picture):
         return self._planes
 
     def _upright(self, pixels: Pixels) -> Pixels:
-        return np.asarray(cv2.rotate(pixels, _TURNS[self._turns])) if self._turns else pixels
+        if self._turns:
+            pixels = np.asarray(cv2.rotate(pixels, _TURNS[self._turns]))
+        return np.asarray(cv2.flip(pixels, self._turns % 2)) if self._converter.mirrored else pixels
 
 
 def _pixels_of(plane: VideoPlane) -> Pixels:

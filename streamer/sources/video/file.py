@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamer.core.errors import SpecError
 from streamer.core.source import Blocks, Frame, Reading
-from streamer.sources.files import STANDARD_INPUT, FileSource, naming
+from streamer.sources.files import FileSource, naming
 from streamer.sources.video.frames import LIMITS, Decoding, PictureOptions
 
 if TYPE_CHECKING:
@@ -41,15 +41,11 @@ class VideoFile(PictureOptions, FileSource):
 
             yield Frame(0.0, read_still(file))
             return
-        import av
+        from streamer.sources.ffmpeg_file import opened
 
-        url = "pipe:0" if file == STANDARD_INPUT else f"file:{file}"
-        try:
-            with av.open(url, options=dict(LIMITS), metadata_errors="ignore") as container:
-                decoding = Decoding(container, self.fps, live=False)
-                yield from decoding.frames(_packets(container, decoding.stream, reading))
-        except av.FFmpegError as error:
-            raise SpecError(f"{error.strerror}. {_ADVICE}") from None
+        with opened(file, LIMITS, _ADVICE) as container:
+            decoding = Decoding(container, self.fps, live=False)
+            yield from decoding.frames(_packets(container, decoding.stream, reading))
         if decoding.damaged:
             raise SpecError(f"it is damaged, and some frames are lost. {_ADVICE}")
 

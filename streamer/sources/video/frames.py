@@ -62,7 +62,7 @@ class Decoding:
 
         from streamer.sources.video.decoded import Converter, DecodedPicture
 
-        converter = Converter()
+        converter = None
         for packet in packets:
             self.damaged += packet.is_corrupt
             try:
@@ -73,4 +73,5 @@ class Decoding:
             for frame in decoded:
                 t = self._timeline.place(monotonic() if self._by_arrival else frame.time)
                 if t is not None:
+                    converter = converter or Converter(frame)
                     yield Frame(t, DecodedPicture(frame, converter))

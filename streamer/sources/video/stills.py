@@ -1,5 +1,6 @@
 """Reads one picture file, upright and as 8-bit RGB."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,9 @@ def read_still(path: Path) -> Picture:
                 except (SyntaxError, OSError):
                     continue
                 check_size(*image.size)
-                ImageOps.exif_transpose(image, in_place=True)
+                image.load()
+                with suppress(SyntaxError):  # a damaged tag is no reason to refuse the picture
+                    ImageOps.exif_transpose(image, in_place=True)
                 return Picture(np.asarray(_eight_bit(image).convert("RGB")))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise SpecError(
@@ -38,6 +41,8 @@ def read_still(path: Path) -> Picture:
 
 def _eight_bit(image: Image.Image) -> Image.Image:
     """Pillow would clip 16-bit grey to white. It warns of a palette's transparency unless asked."""
-    if image.mode.startswith("I"):
+    if image.mode in ("F", "I"):
+        raise SpecError("its 32-bit values have no fixed range. Save it with 8 or 16 bits.")
+    if image.mode.startswith("I;16"):
         return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return image.convert("RGBA") if image.mode == "P" else image

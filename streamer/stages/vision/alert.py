@@ -10,6 +10,7 @@ import numpy as np
 from annotated_types import MinLen
 
 from streamer.core.batch import Batch
+from streamer.core.errors import SpecError
 from streamer.core.findings import Detection, Event, Findings
 from streamer.core.options import Fraction, NonNegative
 from streamer.core.packet import Origin
@@ -25,7 +26,7 @@ class _Visit:
     """One track's stay in one zone."""
 
     latest: Detection
-    seen_at: float
+    seen_at: float = 0.0
     present_s: float = 0.0
     peak: float = 0.0
     votes: Counter[str] = field(default_factory=Counter)
@@ -37,7 +38,9 @@ class Alert(Stage):
     """Raises one event when a track has been present for a while, and its end when it has gone."""
 
     present_s: Annotated[NonNegative, "How long it must have been seen, misses apart."] = 0.5
-    absent_s: Annotated[NonNegative, "How long it must be unseen, to have gone."] = 2.0
+    absent_s: Annotated[
+        NonNegative | None, "How long it must be unseen, to have gone. By default, track's lost_s."
+    ] = None
     zones: Annotated[
         Mapping[str, Polygon],
         "name = [[x, y], ...] in fractions of the picture. A box's bottom centre must be in one.",
@@ -53,6 +56,13 @@ class Alert(Stage):
         if self.label_from == "classes":
             spec.need("detections.classes", "crop, infer and classify")
         spec.check_detected(self.only)
+        self._absent_s = spec.lost_s if self.absent_s is None else self.absent_s
+        if self._absent_s > spec.lost_s:
+            raise SpecError(
+                f"absent_s = {self._absent_s:g}, but after {spec.lost_s:g} s a thing gets a new "
+                "track, and so a second event. "
+                f"Set the track stage's lost_s = {self._absent_s:g}."
+            )
         self._zones = {name: np.array(points, np.float32) for name, points in self.zones.items()}
         self._flow, self._ids, self._clock = context.flow, context.event_ids, Clock()
         self._visits: dict[tuple[int, str | None], _Visit] = {}
@@ -66,8 +76,8 @@ class Alert(Stage):
         for moment, found in enumerate(batch.findings):
             if found.detections is not None:
                 self._last = batch.origin, float(batch.t[moment])
-                step_s, size = self._clock.advance(batch, moment), batch.picture(moment).size
-                if events := tuple(self._watch(found.detections, size, step_s)):
+                self._clock.advance(batch, moment)
+                if events := tuple(self._watch(found.detections, batch.picture(moment).size)):
                     raised.append((moment, found.events + events))
         return batch.with_findings("events", raised) if raised else batch
 
@@ -80,9 +90,7 @@ class Alert(Stage):
     def interrupt(self) -> None:
         """Visits carry over a short break."""
 
-    def _watch(
-        self, detections: tuple[Detection, ...], size: tuple[int, int], step_s: float
-    ) -> Iterator[Event]:
+    def _watch(self, detections: tuple[Detection, ...], size: tuple[int, int]) -> Iterator[Event]:
         here = {
             (detection.track, zone): detection
             for detection in detections
@@ -90,12 +98,14 @@ class Alert(Stage):
             for zone in self._zones_of(detection, size)
         }
         for key, visit in list(self._visits.items()):
-            if key not in here and self._clock.has_passed(self.absent_s, visit.seen_at):
+            if key not in here and self._clock.has_passed(self._absent_s, visit.seen_at):
                 yield from self._end(key)
         for key, detection in here.items():
-            visit = self._visits.setdefault(key, _Visit(detection, 0, present_s=-step_s))
+            if key in self._visits:
+                self._visits[key].present_s += self._clock.step_s
+            visit = self._visits.setdefault(key, _Visit(detection))
             visit.latest, visit.seen_at = detection, self._clock.now
-            visit.present_s, visit.peak = visit.present_s + step_s, max(visit.peak, detection.score)
+            visit.peak = max(visit.peak, detection.score)
             visit.votes.update({found.label: found.score for found in detection.classes or ()})
             if not visit.event and visit.present_s >= self.present_s - 1e-6:
                 visit.event = self._start(visit, zone=key[1])

@@ -13,7 +13,7 @@ from streamer.core.packet import Array, Tensors, to_source
 from streamer.core.spec import Spec, pick_tensor
 from streamer.core.stage import Context, Stage
 from streamer.stages.vision.boxes import suppress
-from streamer.stages.vision.formats import FORMATS, Shapes, Size
+from streamer.stages.vision.formats import FORMATS, SSD_ADVICE, Shapes, Size
 
 #: The best boxes that go into suppression, whose cost grows with their number.
 MOST_CANDIDATES = 3000
@@ -104,5 +104,5 @@ def _misfit(format: str, shapes: Shapes, size: Size, giver: str) -> str:
     if fitting := [f'"{name}"' for name, fit in FORMATS.items() if fit(shapes, size)]:
         return f"{problem} Formats that fit: {', '.join(fitting)}."
     if len(shapes) == 4:
-        return f"{problem} For an SSD, list the model's outputs as boxes, classes, scores, count."
+        return f"{problem} {SSD_ADVICE}"
     return f"{problem} No format fits. Pick outputs in the model's table, or write a decoder."

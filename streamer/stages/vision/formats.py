@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamer.core.errors import SpecError
 from streamer.core.packet import Array, Tensors
 from streamer.core.spec import Shape
 from streamer.stages.vision.boxes import corners
 
 Shapes = Mapping[str, Shape]
 Size = tuple[int, int]
+
+SSD_ADVICE = "For an SSD, list the model's outputs as boxes, classes, scores, count."
 
 
 class Candidates(NamedTuple):
@@ -53,6 +56,8 @@ def ssd(shapes: Shapes, size: Size) -> Decoder | None:
         return None
 
     def decode(row: Tensors, least: float) -> Candidates:
+        if row[scores].max(initial=0) > 1.001:
+            raise SpecError(f'"{scores}" holds no scores. {SSD_ADVICE}')
         found = np.flatnonzero(row[scores][: int(row[count].item())] >= least)
         ids = np.rint(row[classes][found]).astype(np.intp)
         return Candidates(row[boxes][found][:, [1, 0, 3, 2]], ids, row[scores][found])

@@ -35,7 +35,10 @@ class Motion(Stage):
         spec.need_pictures()
         if spec.input_size:
             raise SpecError("this comes too late to save any work. Put it before resize.")
-        self.flush()
+        self._clock = Clock()
+        self._moved_at = self._looked_at = -inf
+        # The last frame with motion, not the last frame, so that slow movement adds up.
+        self._reference: Array | None = None
         return spec
 
     def process(self, batch: Batch) -> Batch:
@@ -45,10 +48,7 @@ class Motion(Stage):
         return batch.with_findings("skipped", still) if still else batch
 
     def flush(self) -> None:
-        self._clock = Clock()
-        self._moved_at = self._looked_at = -inf
-        # The last frame with motion, not the last frame, so that slow movement adds up.
-        self._reference: Array | None = None
+        self._reference = None
 
     def _is_still(self, batch: Batch, moment: int) -> bool:
         clock, small = self._clock, _thumbnail(batch.picture(moment))

@@ -48,7 +48,8 @@ class Resize(Stage):
     def bind(self, spec: Spec, context: Context) -> Spec:
         spec.need_pictures()
         self._size = width, height = self.size or _size_for(context)
-        self._crops = spec.crops and not spec.tensors
+        # Crops that no model has seen yet. After one has, this starts again from the whole frame.
+        self._crops = spec.crops and (spec.pixels is not None or not spec.tensors)
         tensor = TensorSpec(TENSOR, (height, width, 3), "uint8")
         return spec.with_tensors(
             tensor, pixels=TENSOR, input_size=self._size, crops=self._crops, advise=_advise
@@ -59,8 +60,8 @@ class Resize(Stage):
         if self._crops and batch.regions is not None:
             rows, owners, boxes = batch.rows, batch.owners, batch.regions.tolist()
         else:
-            shown = len(batch.data) and not self._crops
-            moments = [i for i, found in enumerate(batch.findings) if shown and not found.skipped]
+            frames = range(0 if self._crops else len(batch.data))
+            moments = [moment for moment in frames if not batch.findings[moment].skipped]
             rows, owners = np.array(moments, np.intp), None
             boxes = [(0, 0, *batch.picture(moment).size) for moment in moments]
         pictures = np.empty((len(rows), self._size[1], self._size[0], 3), np.uint8)

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError
-from streamer.core.findings import Class, Mask
+from streamer.core.findings import Box, Class, Mask
 from streamer.core.options import TensorOption
 from streamer.core.packet import Array
 from streamer.core.spec import Shape, Spec, dimensions, pick_tensor, squeezed
@@ -33,9 +33,12 @@ class Segment(Stage):
         if not (placements := batch.placements()):
             return batch
         masks, shares = [], []
-        for ids, (region, size) in zip(self._ids(batch), placements, strict=True):
-            masks.append(Mask(ids.astype(np.uint16), tuple(region.tolist())))
-            shares.append(self._shares(_within(masks[-1], size)))
+        for row, (ids, (region, size)) in enumerate(zip(self._ids(batch), placements, strict=True)):
+            masks.append(Mask(ids.astype(np.uint16), tuple(region.tolist()), self._spec.labels))
+            box: Box = (0, 0, *size)
+            if batch.owners is not None:
+                box = (batch.findings[batch.rows[row]].detections or ())[batch.owners[row]].box
+            shares.append(self._shares(_within(masks[-1], box)))
         batch = batch.with_row_findings("classes", shares)
         return batch if self._spec.crops else batch.with_row_findings("mask", masks)
 
@@ -48,7 +51,7 @@ class Segment(Stage):
 
     def _shares(self, ids: Array) -> tuple[Class, ...]:
         counts, labels = np.bincount(ids.ravel()), self._spec.labels
-        shares = (counts / ids.size).round(6).tolist()
+        shares = (counts / max(ids.size, 1)).round(6).tolist()
         present = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
         return tuple(Class(i, labels[i] if i < len(labels) else str(i), shares[i]) for i in present)
 
@@ -70,9 +73,9 @@ class Segment(Stage):
         return axis
 
 
-def _within(mask: Mask, size: tuple[int, int]) -> Array:
-    """The part that is not padding."""
+def _within(mask: Mask, box: Box) -> Array:
+    """The part that lies in a box of the source, and so is not padding."""
     (x1, y1, x2, y2), (rows, columns) = mask.region, mask.ids.shape
-    left, right = (max(0, round((x - x1) / (x2 - x1) * columns)) for x in (0, size[0]))
-    top, bottom = (max(0, round((y - y1) / (y2 - y1) * rows)) for y in (0, size[1]))
+    left, right = (max(0, round((x - x1) / (x2 - x1) * columns)) for x in box[0::2])
+    top, bottom = (max(0, round((y - y1) / (y2 - y1) * rows)) for y in box[1::2])
     return mask.ids[top:bottom, left:right]

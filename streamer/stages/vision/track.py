@@ -1,6 +1,8 @@
 """Gives each detection an id that stays with the thing from frame to frame."""
 
+from collections import deque
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Annotated
 
 import numpy as np
@@ -18,6 +20,7 @@ from streamer.stages.vision.clock import Clock
 _SLACK = 0.15
 #: An unseen thing is taken to keep moving for this long, and then to stand.
 _COAST_S = 0.5
+_LOOKS = 3
 
 
 @dataclass
@@ -51,34 +54,43 @@ class Track(Stage):
     def bind(self, spec: Spec, context: Context) -> Spec:
         spec.need_pictures()
         spec.need("detections", "detect")
-        self._count = 0
-        self.flush()
-        return spec.adding("detections", "detections.track")
-
-    def flush(self) -> None:
-        self._clock = Clock()
-        self._tracks: list[_Track] = []
-        self._last: tuple[Detection, ...] = ()
+        self._ids, self._clock, self._tracks = count(1), Clock(), list[_Track]()
+        #: What the last few frames that a model saw had in them, by track.
+        self._looks: deque[dict[int | None, Detection]] = deque(maxlen=_LOOKS)
+        return spec.adding("detections", "detections.track").replace(lost_s=self.lost_s)
 
     def process(self, batch: Batch) -> Batch:
         tracked = []
-        for moment, found in enumerate(batch.findings if len(batch.data) else ()):
-            self._clock.advance(batch, moment)
-            if found.detections is not None:
-                self._last = self._match(found.detections, batch.picture(moment).size)
-            elif found.skipped:  # nothing has moved, so whatever was there still is
-                standing = {detection.track for detection in self._last}
-                for track in self._tracks:
-                    if track.id in standing:
-                        track.move_to(track.box, self._clock.now)
-            else:
+        for moment, found in enumerate(batch.findings):
+            if found.detections is None and not found.skipped:
                 continue
-            tracked.append((moment, self._last))
+            self._clock.advance(batch, moment)
+            if self._clock.after_long_gap:
+                self.flush()
+            if found.detections is None:
+                tracked.append((moment, self._standing()))
+            else:
+                tracked.append((moment, self._match(found.detections, batch.picture(moment).size)))
+                self._looks.append({each.track: each for each in tracked[-1][1]})
             self._tracks = [track for track in self._tracks if not self._is_lost(track)]
         return batch.with_findings("detections", tracked)
 
+    def flush(self) -> None:
+        self._tracks.clear()
+        self._looks.clear()
+
     def interrupt(self) -> None:
         """Tracks carry over a short break."""
+
+    def _standing(self) -> tuple[Detection, ...]:
+        """Nothing has moved, so whatever was there still is. One look alone may have been wrong."""
+        latest = {track: found for look in self._looks for track, found in look.items()}
+        standing = []
+        for track in self._tracks:
+            if 2 * sum(track.id in look for look in self._looks) > len(self._looks):
+                track.move_to(track.box, self._clock.now)
+                standing.append(latest[track.id])
+        return tuple(sorted(standing, key=lambda found: -found.score))
 
     def _is_lost(self, track: _Track) -> bool:
         clock = self._clock
@@ -99,8 +111,7 @@ class Track(Stage):
             tracks[known].move_to(boxes[found], now)
         for found, detection in enumerate(detections):
             if found not in matched:
-                self._count += 1
-                matched[found] = _Track(self._count, detection.class_id, boxes[found], now)
+                matched[found] = _Track(next(self._ids), detection.class_id, boxes[found], now)
                 tracks.append(matched[found])
         return tuple(each._replace(track=matched[i].id) for i, each in enumerate(detections))
 

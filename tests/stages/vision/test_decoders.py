@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamer import Detection, PipelineError, TensorSpec
+from streamer import Detection, PipelineError, RunError, TensorSpec
 from streamer.testing import run_stage
 from tests.support import tflite
 from tests.support.parts import INFER
@@ -113,6 +113,8 @@ def test_an_unknown_ssd_order_is_refused_asking_for_outputs():
         PipelineError, match="list the model's outputs as boxes, classes, scores, count"
     ):
         detected("ssd", ssd("nscb"))
+    with pytest.raises(RunError, match='"c" holds no scores'):  # which only the data can show
+        detected("ssd", ssd("bscn", [((0, 0, 9, 9), 17, 0.5)]))
 
 
 @pytest.mark.parametrize("right", OUTPUTS)
@@ -131,7 +133,22 @@ def test_labels_are_checked():
         detected("yolox", yolox(), only=["dogs"])
 
 
-def test_a_second_models_answer_attaches_to_its_detection():
+def rearranged(packet):
+    return packet.replace(
+        detections=[each for each in packet.detections[::-1] if each.label != "a"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("between", "expected"),
+    [
+        ([], ["blue", None, "red"]),
+        ([{"type": "resize", "mode": "center_crop"}], ["blue", None, "red"]),
+        ([lambda packet: packet, {"type": "resize", "mode": "letterbox"}], ["blue", None, "red"]),
+        ([rearranged], ["red", None]),
+    ],
+)
+def test_a_second_models_answer_attaches_to_its_detection(between, expected):
     pixels = scene(box=(10, 10, 50, 50))
     pixels[60:, 100:] = (0, 0, 255)
     boxes = {"a": (100, 60, 160, 120), "passed over": (0, 0, 9, 9), "b": (10, 10, 50, 50)}
@@ -147,13 +164,14 @@ def test_a_second_models_answer_attaches_to_its_detection():
     stages = [
         lambda p: p.replace(detections=next(frames)),
         {"type": "crop", "only": ["a", "b"]},
+        *between,
         INFER,
         mean_colour,
         {"type": "classify"},
     ]
     packets = run_stage(stages, [pixels] * 4, models={"m": model})
     found = [[each.classes and each.classes[0].label for each in p.detections] for p in packets]
-    assert found == [["blue", None, "red"], []] * 2
+    assert found == [expected, []] * 2
     assert packets[0].classes is None
 
 

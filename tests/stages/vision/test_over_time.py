@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamer import Detection, Pipeline
+from streamer import Detection, Pipeline, PipelineError
 from streamer.core.findings import Class
 from streamer.testing import run_stage
 from tests.support.pictures import Cameras, find_red, scene, video, write_video
@@ -148,3 +148,48 @@ async def test_a_visit_carries_over_a_short_break_and_a_change_of_resolution(
         found = [result.event async for result in subscription]
     assert [(event.id, event.track) for event in found] == [(i, i) for i in ids]
     assert (found[0].box, found[-1].box) == ((20, 20, 60, 100), (80, 80, 240, 400))
+
+
+@pytest.mark.parametrize(
+    ("usually", "once", "expected"), [([HERE], [], 2), ([], [HERE], 0)], ids=["miss", "blip"]
+)
+def test_one_wrong_look_at_a_still_scene_changes_nothing(usually, once, expected):
+    """Fault 26, with `motion`: the frame at 5.9 s is the only one looked at for five seconds."""
+
+    def detector(packet):
+        boxes = once if round(packet.t, 1) == 5.9 else usually
+        return (
+            packet.replace(detections=[Detection(0, "a", 1, box) for box in boxes])
+            if packet.tensors
+            else packet
+        )
+
+    packets = run_stage(
+        [{"type": "motion"}, FINDER[0], detector, TRACK, ALERT], [scene()] * 150, rate_hz=10
+    )
+    assert packets[59].tensors
+    assert len(alerts(packets)) == expected
+
+
+def test_a_gap_in_the_frames_is_not_presence():
+    def leave_out(packet):
+        return None if 1 <= packet.t < 15 else packet
+
+    def frames(alert):
+        return alerts(
+            run_stage([leave_out, *FINDER, TRACK, alert], [scene(box=HERE)] * 160, rate_hz=10),
+            "track",
+        )
+
+    assert frames(ALERT) == [
+        (0.6, "start", 1),
+        (15, "end", 1),
+        (15.6, "start", 2),
+        (15.9, "end", 2),
+    ]
+    assert frames(ALERT | {"present_s": 10}) == []
+
+
+def test_an_alert_cannot_wait_longer_than_its_track():
+    with pytest.raises(PipelineError, match="Set the track stage's lost_s = 10"):
+        run_stage([*FINDER, TRACK, ALERT | {"absent_s": 10}], [scene()])

@@ -7,7 +7,7 @@ from streamer import Detection, PipelineError
 from streamer.testing import run_stage
 from tests.support import tflite
 from tests.support.parts import INFER
-from tests.support.pictures import find_red, scene, video, write_video
+from tests.support.pictures import red_box, scene, video, write_video
 from tests.support.running import one_flow, problems, results
 
 MODES = [
@@ -33,10 +33,9 @@ def test_any_size_mode_and_crop_maps_back_within_one_model_pixel(mode, source, s
 
     def note(packet):
         ((x1, y1, x2, y2),) = packet.regions
-        one = packet.replace(tensor=packet.tensor[0]) if cropped else packet
-        found.extend(
-            [find_red(one).detections[0].box, [(x2 - x1) / size[0], (y2 - y1) / size[1]] * 2]
-        )
+        seen = red_box(packet.tensor[0] if cropped else packet.tensor)
+        found.append(packet.to_source(np.divide(seen, size * 2)))
+        found.append([(x2 - x1) / size[0], (y2 - y1) / size[1]] * 2)
 
     run_stage([*crop, {"type": "resize", "size": size, **mode}, note], [scene(width, height, box)])
     assert np.all(np.abs(np.subtract(found[0], box)) <= found[1])
@@ -129,3 +128,8 @@ def test_mean_and_std_apply_to_other_data_too():
 def test_stages_out_of_place_are_refused(source, stages, expected):
     models = {"m": {"path": tflite.identity("m.tflite", (1, 4, 6, 3), "uint8")}}
     assert expected in problems({"type": source}, *stages, make=one_flow, models=models)
+
+
+def test_rgb_bytes_are_normalised_wherever_they_come_from():
+    models = {"m": {"path": tflite.identity("m.tflite", (1, 3, 9, 7)), "std": 5}}
+    assert run_stage(INFER, PIXEL, models=models)[0].tensor[:, 0, 0].tolist() == [51, 20, 0]
