@@ -5,6 +5,8 @@ from numpy.random import Generator
 
 from corpus import RATE_HZ, Floats
 
+DIGITAL_SILENCE = -200  # a first MFCC below this comes from a frame of zeros
+
 
 def amplitude(decibels: float) -> float:
     return float(10 ** (decibels / 20))
@@ -74,5 +76,4 @@ def colour(frames: Floats, rng: Generator) -> Floats:
     """A microphone's frequency response, which adds a constant to each MFCC."""
     spread = rng.uniform(0, 1.5) / np.arange(1, frames.shape[1]) ** 0.7
     offset = np.concatenate([[0], rng.normal(0, spread)]).astype(np.float32)
-    digital_silence = frames[:, :1] < -200
-    return np.where(digital_silence, frames, frames + offset)
+    return np.where(frames[:, :1] < DIGITAL_SILENCE, frames, frames + offset)

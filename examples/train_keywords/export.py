@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from corpus import Floats
-from network import INPUT_RANGE, Block, Convolution, Network, convolve
+from network import INPUT_RANGE, POOL, Block, Convolution, Network, convolve, halve
 
 Activation = schema.ActivationFunctionType
 CEILINGS = {Activation.RELU: None, Activation.RELU6: 6.0}
@@ -39,21 +39,22 @@ def to_tflite(network: Network, labels: list[str], calibration: Floats, *, int8:
     network.eval()
     graph = Graph(int8)
     features = graph.node(torch.from_numpy(calibration), INPUT_RANGE, "mfcc")
-    x = graph.conv(features, network.rescale.kernel, network.rescale.bias, 1, Activation.RELU6)
+    x = graph.conv(features, network.rescale.kernel, network.rescale.bias, Activation.RELU6)
     x = _convolution(graph, x, network.stem, Activation.RELU)
     for block in network.blocks:
         assert isinstance(block, Block)
+        x = graph.halve(x)
         inner = _convolution(graph, x, block.first, Activation.RELU)
         inner = _convolution(graph, inner, block.second, Activation.NONE)
         x = graph.add_relu(inner, _convolution(graph, x, block.shortcut, Activation.NONE))
     weight, bias = network.classifier.weight[:, None, :], network.classifier.bias
-    logits = graph.conv(graph.average(x), weight, bias, 1, Activation.NONE)
+    logits = graph.conv(graph.average(x), weight, bias, Activation.NONE)
     scores = graph.softmax(graph.flatten(logits), "scores")
     return _with_labels(graph.serialize(features, scores), labels)
 
 
 def _convolution(graph: "Graph", x: Node, layer: Convolution, activation: int) -> Node:
-    return graph.conv(x, *layer.folded(), layer.stride, activation)
+    return graph.conv(x, *layer.folded(), activation)
 
 
 def _with_labels(model: bytes, labels: list[str]) -> bytes:
@@ -81,8 +82,8 @@ class Graph:
         scale = max(max(high, 0) - min(low, 0), 1e-6) / 255
         return self._node(values, scale, round(-128 - min(low, 0) / scale), name)
 
-    def conv(self, x: Node, weight: Tensor, bias: Tensor, stride: int, activation: int) -> Node:
-        y = convolve(x.values, weight, stride) + bias
+    def conv(self, x: Node, weight: Tensor, bias: Tensor, activation: int) -> Node:
+        y = convolve(x.values, weight) + bias
         if activation != Activation.NONE:
             y = y.clamp(0, CEILINGS[activation])
         kernel, offsets = weight.detach().numpy()[:, :, None, :], bias.detach().numpy()
@@ -98,7 +99,7 @@ class Graph:
         ]
         options = schema.Conv2DOptionsT()
         options.padding, options.fusedActivationFunction = schema.Padding.SAME, activation
-        options.strideH, options.strideW = stride, 1
+        options.strideH, options.strideW = 1, 1
         return self._operator("CONV_2D", options, inputs, self.node(y))
 
     def add_relu(self, a: Node, b: Node) -> Node:
@@ -106,6 +107,13 @@ class Graph:
         options.fusedActivationFunction = Activation.RELU
         y = self.node((a.values + b.values).relu())
         return self._operator("ADD", options, [a.index, b.index], y)
+
+    def halve(self, x: Node) -> Node:
+        options = schema.Pool2DOptionsT()
+        options.padding, options.strideH, options.strideW = schema.Padding.SAME, 2, 1
+        options.filterHeight, options.filterWidth = POOL, 1
+        y = self._node(halve(x.values), x.scale, x.zero_point)
+        return self._operator("AVERAGE_POOL_2D", options, [x.index], y)
 
     def average(self, x: Node) -> Node:
         options = schema.Pool2DOptionsT()

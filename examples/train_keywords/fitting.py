@@ -1,5 +1,6 @@
 """The training loop: fresh scenes in every round, and a second look at what fired falsely."""
 
+import gc
 from collections import deque
 from collections.abc import Iterator
 
@@ -10,18 +11,21 @@ from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset
 
+import acoustics
 from corpus import FIRST_WORD, SILENCE, UNKNOWN, Corpus, Floats
-from features import WINDOW_FRAMES
+from features import COEFFICIENTS, WINDOW_FRAMES
 from muon import Muon
 from network import INPUT_RANGE, Network
-from scenes import CUT_OFF, Integers, Scenes, make_scenes
+from scenes import CUT_OFF, RUNNING, Integers, Scenes, make_scenes
 
-SCENES_IN_ROUND = 700
+SCENES_IN_ROUND = 600
 STEPS_IN_ROUND = 200
 LEARNING_RATE, WARM_UP_STEPS = 3e-3, 100
-# One batch: keywords, parts of keywords, other speech, noise alone, and mined windows.
-KEYWORDS, CUT_OFFS, UNKNOWNS, SILENCES, MINED = 76, 10, 24, 4, 14
-SEARCHED, KEPT, ROUNDS_KEPT = 20_000, 1000, 3
+# One batch: keywords, their parts, other words, running speech, noise alone, and mined windows.
+KEYWORDS, CUT_OFFS, UNKNOWNS, RUNNINGS, SILENCES, MINED = 80, 8, 16, 6, 3, 15
+# For each kind of window that is mined: how many a round searches, and how many it keeps.
+MINING = {(SILENCE, RUNNING): (14_000, 600), (UNKNOWN,): (2000, 200)}
+ROUNDS_KEPT = 10
 
 
 class Rounds(Dataset[Scenes]):
@@ -34,6 +38,7 @@ class Rounds(Dataset[Scenes]):
         return self.rounds
 
     def __getitem__(self, index: int) -> Scenes:
+        gc.collect()  # finished runs of the mfcc stage hold their sound until they are collected
         return make_scenes(self.corpus, SCENES_IN_ROUND, np.random.default_rng([self.seed, index]))
 
 
@@ -78,10 +83,13 @@ def predict(network: Network, windows: Floats) -> Floats:
 
 def _most_like_keywords(network: Network, scenes: Scenes, rng: Generator) -> Floats:
     """Mines the windows with no keyword that come nearest to firing."""
-    candidates = np.flatnonzero(np.isin(scenes.labels, (SILENCE, UNKNOWN)))
-    windows = scenes.windows(rng.choice(candidates, SEARCHED, replace=False))
-    scores = predict(network, windows)[:, FIRST_WORD:].max(axis=1)
-    return windows[np.argsort(scores)[-KEPT:]]
+    found = []
+    for kinds, (searched, kept) in MINING.items():
+        candidates = np.flatnonzero(np.isin(scenes.labels, kinds))
+        windows = scenes.windows(rng.permutation(candidates)[:searched])
+        scores = predict(network, windows)[:, FIRST_WORD:].max(axis=1)
+        found.append(windows[np.argsort(scores)[-kept:]])
+    return np.concatenate(found)
 
 
 def _batches(scenes: Scenes, mined: Floats, rng: Generator) -> Iterator[tuple[Tensor, Tensor]]:
@@ -89,14 +97,29 @@ def _batches(scenes: Scenes, mined: Floats, rng: Generator) -> Iterator[tuple[Te
         (np.flatnonzero(scenes.labels >= FIRST_WORD), KEYWORDS),
         (np.flatnonzero(scenes.labels == CUT_OFF), CUT_OFFS),
         (np.flatnonzero(scenes.labels == UNKNOWN), UNKNOWNS),
+        (np.flatnonzero(scenes.labels == RUNNING), RUNNINGS),
         (np.flatnonzero(scenes.labels == SILENCE), SILENCES),
     ]
     for _ in range(STEPS_IN_ROUND):
         starts = np.concatenate([rng.choice(pool, count) for pool, count in kinds])
         windows = np.concatenate([scenes.windows(starts), rng.choice(mined, MINED)])
         labels = np.concatenate([scenes.labels[starts], np.full(MINED, UNKNOWN)])
-        labels[labels == CUT_OFF] = UNKNOWN
-        yield torch.from_numpy(_roughen(windows, rng)), torch.from_numpy(labels)
+        labels[np.isin(labels, (CUT_OFF, RUNNING))] = UNKNOWN
+        yield torch.from_numpy(_roughen(_vary(windows, rng), rng)), torch.from_numpy(labels)
+
+
+def _vary(windows: Floats, rng: Generator) -> Floats:
+    """Gives each window its own rhythm, voice, level and tone, as it may be drawn many times."""
+    count, phase = len(windows), np.linspace(0, np.pi, WINDOW_FRAMES)
+    delay = rng.normal(0, 0.8, (count, 3)) @ np.sin(np.outer([1, 2, 3], phase))  # 0 at both ends
+    frames = np.clip(np.arange(WINDOW_FRAMES) + delay.round().astype(int), 0, WINDOW_FRAMES - 1)
+    windows = windows[np.arange(count)[:, None], frames]
+    mixing = np.eye(COEFFICIENTS) + rng.normal(0, 0.04, (count, COEFFICIENTS, COEFFICIENTS))
+    mixing[:, 0] = np.eye(COEFFICIENTS)[0]  # the level must not leak into the spectrum's shape
+    spread = np.concatenate([[2], 0.4 / np.arange(1, COEFFICIENTS) ** 0.7])
+    offsets = rng.normal(0, spread, (count, 1, COEFFICIENTS))
+    varied = windows @ mixing.astype(np.float32) + offsets.astype(np.float32)
+    return np.where(windows[:, :, :1] < acoustics.DIGITAL_SILENCE, windows, varied)
 
 
 def _roughen(windows: Floats, rng: Generator) -> Floats:

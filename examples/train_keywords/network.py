@@ -10,23 +10,35 @@ from torch import Tensor, nn
 
 from features import COEFFICIENTS
 
-WIDTHS = (40, 48, 64, 96)
-KERNEL = 7
+WIDTHS = (48, 56, 72, 96)
+KERNEL = 5
+POOL = 3
 
 # Digital silence has a first coefficient of -247, but all audible sound lies in this range.
 # Ignoring the rest makes the steps of the int8 input three times finer.
 INPUT_RANGE = (-64.0, 32.0)
 
 
-def convolve(x: Tensor, kernel: Tensor, stride: int) -> Tensor:
+def convolve(x: Tensor, kernel: Tensor) -> Tensor:
     """Convolves as one matrix product, which trains twice as fast as `conv1d` on a CPU.
 
-    Both ends are padded alike. So does TFLite's SAME, as 49, 25 and 13 frames are all odd.
+    Both ends are padded alike. So does TFLite's SAME, as every kernel's size is odd.
     """
     size = kernel.shape[1]
-    taps = torch.arange(0, x.shape[1], stride)[:, None] + torch.arange(size)
+    taps = torch.arange(x.shape[1])[:, None] + torch.arange(size)
     patches = nn.functional.pad(x, (0, 0, size // 2, size // 2)).index_select(1, taps.flatten())
     return patches.view(len(x), len(taps), -1) @ kernel.flatten(1).T
+
+
+def halve(x: Tensor) -> Tensor:
+    """Keeps every second frame, averaged with its neighbours, as TFLite's SAME pooling does for
+    an odd number of frames: here 49, 25 and 13.
+
+    With a bare stride, the scores of a doubtful word swing between 0 and 1 from frame to frame.
+    """
+    frames = torch.arange(x.shape[1])
+    near = (frames[::2, None] - frames).abs() <= POOL // 2
+    return (near / near.sum(dim=1, keepdim=True)).expand(len(x), -1, -1) @ x
 
 
 class Rescale(nn.Module):
@@ -39,20 +51,19 @@ class Rescale(nn.Module):
         self.bias = -6 * low / (high - low)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.clamp(convolve(x, self.kernel, 1) + self.bias, 0, 6)
+        return torch.clamp(convolve(x, self.kernel) + self.bias, 0, 6)
 
 
 class Convolution(nn.Module):
     """A convolution along time, and its batch norm."""
 
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int) -> None:
         super().__init__()
-        self.stride = stride
         self.kernel = nn.Parameter(torch.randn(outputs, size, inputs) / (size * inputs) ** 0.5)
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = convolve(x, self.kernel, self.stride)
+        y = convolve(x, self.kernel)
         normal: Tensor = self.norm(y.flatten(0, 1))
         return normal.view_as(y)
 
@@ -68,11 +79,12 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.first = Convolution(inputs, outputs, KERNEL, stride=2)
+        self.first = Convolution(inputs, outputs, KERNEL)
         self.second = Convolution(outputs, outputs, KERNEL)
-        self.shortcut = Convolution(inputs, outputs, 1, stride=2)
+        self.shortcut = Convolution(inputs, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
+        x = halve(x)
         return torch.relu(self.second(self.first(x).relu()) + self.shortcut(x))
 
 
@@ -82,7 +94,7 @@ class Network(nn.Module):
     def __init__(self, labels: int) -> None:
         super().__init__()
         self.rescale = Rescale()
-        self.stem = Convolution(COEFFICIENTS, WIDTHS[0], 3)
+        self.stem = Convolution(COEFFICIENTS, WIDTHS[0], KERNEL)
         self.blocks = nn.Sequential(*(Block(a, b) for a, b in pairwise(WIDTHS)))
         self.dropout = nn.Dropout(0.1)
         self.classifier = nn.Linear(WIDTHS[-1], labels)

@@ -12,7 +12,7 @@ from corpus import FIRST_WORD, UNKNOWN, Corpus, CorpusError, load_corpus
 from export import to_tflite
 from fitting import fit, predict
 from network import Network
-from scenes import UNLABELLED, Scenes, make_scenes
+from scenes import RUNNING, UNLABELLED, Scenes, make_scenes
 
 THRESHOLD = 0.8  # for the progress report only
 CALIBRATION_WINDOWS = 2000
@@ -61,7 +61,7 @@ def _held_out_scenes(corpus: Corpus, held_out: Corpus, rng: np.random.Generator)
 
 def _measure(network: Network, scenes: Scenes) -> str:
     """Single windows of noisy scenes: a pipeline's trigger does better on both counts."""
-    starts = np.flatnonzero(scenes.labels >= UNKNOWN)[::5]
+    starts = np.flatnonzero((scenes.labels >= UNKNOWN) | (scenes.labels == RUNNING))[::5]
     labels, scores = scenes.labels[starts], predict(network, scenes.windows(starts))
     keyword = labels >= FIRST_WORD
     heard = np.mean(scores[keyword, labels[keyword]] >= THRESHOLD)
