@@ -65,7 +65,7 @@ def cpu_and_wall(work: Callable[[], object]) -> tuple[float, float]:
 def report(folder: Path) -> None:
     print("| Work | CPU / floor | Frames a second | OpenCV loop's | Ratio |\n|---|---|---|---|---|")
     for clip in CLIPS:
-        frames = repeated(clip, file := folder / f"{clip}.mp4", 5)
+        frames = repeated(clip, file := folder / f"{clip}.mp4", 4)
         for name, model_file in MODELS.items():
             model = Interpreter(str(SHARED / "models" / model_file), num_threads=1)
             model.allocate_tensors()

@@ -57,4 +57,7 @@ def run_stage(
             await run.wait()
 
     anyio.run(feed)
-    return packets
+    # The pipeline is freed only by the cycle collector, and must not keep the packets until then.
+    found = packets.copy()
+    packets.clear()
+    return found

@@ -1,5 +1,6 @@
 """A pipeline's models and devices. Nothing is fetched or read until a stage asks for it."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from streamer.core.model import Model
 from streamer.engine.graph import DeviceNode
 from streamer.models.fetch import Progress
 from streamer.models.table import ModelTable
+
+MOST_DEFAULT_WORKERS = 4
 
 
 class Library:
@@ -67,9 +70,9 @@ class Library:
     def _default_device(self, path: Path) -> str:
         backend = backend_for(path)
         name = f"{backend} (default)" if backend in self._document["devices"] else backend
-        self.devices.setdefault(
-            name, DeviceNode(backend, factory("backend", {"type": backend}, Path()))
-        )
+        make = factory("backend", {"type": backend}, Path())
+        workers = min(os.cpu_count() or 1, MOST_DEFAULT_WORKERS)
+        self.devices.setdefault(name, DeviceNode(backend, make, workers, sparing=True))
         return name
 
 

@@ -21,6 +21,10 @@ class ModelFile:
     #: The sizes chosen for dynamic inputs.
     shapes: Mapping[str, Shape] = field(default_factory=dict)
 
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in (self.path, *self.files.values()))
+
     def shape_of(self, name: str, declared: Shape) -> Shape:
         """An input's shape: the one chosen, or else its own with a batch of one."""
         if name not in self.shapes:

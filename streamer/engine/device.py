@@ -16,6 +16,10 @@ from streamer.engine.mailbox import Client, Mailbox, Turn
 from streamer.engine.stats import Histogram
 from streamer.engine.worker import Worker
 
+#: Threads that run quicker rows than this mostly wait for each other, on the GIL.
+SLOW_ROW_S = 0.003
+LARGEST_COPIED_BYTES = 50 << 20
+
 
 class Device:
     """A mailbox, and a thread for each worker."""
@@ -31,15 +35,11 @@ class Device:
     async def open(self) -> None:
         """Returns once every worker has loaded and tried every model."""
         began = perf_counter()
-        opened: list[Future[None]] = [Future() for _ in range(self.node.workers)]
-        for future in opened:
-            name = f"streamer device {self.name}"
-            self.threads.append(
-                threading.Thread(target=self._serve, args=[future], name=name, daemon=True)
-            )
-            self.threads[-1].start()
-        for future in opened:
-            await result_of(future)
+        row_s = await result_of(self._start_worker())
+        small = sum(model.file.size for model in self._models) <= LARGEST_COPIED_BYTES
+        if not self.node.sparing or (row_s >= SLOW_ROW_S and small):
+            for opened in [self._start_worker() for _ in range(self.node.workers - 1)]:
+                await result_of(opened)
         self._counts["load_s"] = perf_counter() - began
 
     def session(self, model: Model) -> Session:
@@ -52,21 +52,27 @@ class Device:
         return {
             "name": self.name,
             "type": self.node.type,
-            "workers": self.node.workers,
+            "workers": len(self.threads),
             "models": [model.name for model in self._models],
             **self._counts,
             "wait": self._waits.statistics(),
         }
 
-    def _serve(self, opened: Future[None]) -> None:
+    def _start_worker(self) -> Future[float]:
+        opened, name = Future[float](), f"streamer device {self.name}"
+        self.threads.append(threading.Thread(None, self._serve, name, [opened], daemon=True))
+        self.threads[-1].start()
+        return opened
+
+    def _serve(self, opened: Future[float]) -> None:
         worker = None
         try:
             worker = Worker(self.node.make())
-            worker.open(self._models)
+            row_s = worker.open(self._models)
         except Exception as error:
             opened.set_exception(failure(f"devices.{self.name}", error))
         else:
-            opened.set_result(None)
+            opened.set_result(row_s)
             while turn := self._mailbox.next_turn(worker):
                 self._take(turn, worker)
         try:

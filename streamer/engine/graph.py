@@ -57,6 +57,8 @@ class DeviceNode:
     #: Makes the backend for one worker.
     make: Callable[[], Backend]
     workers: int = 1
+    #: Whether to start all but the first only if a model is slow enough to gain by them.
+    sparing: bool = False
 
 
 @dataclass

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
+from functools import partial
+from time import thread_time
 
 import numpy as np
 
@@ -18,12 +20,21 @@ class Worker:
         self._backend = backend
         self._instances: dict[Hashable, Instance] = {}
 
-    def open(self, models: Sequence[Model]) -> None:
+    def open(self, models: Sequence[Model]) -> float:
+        """Tries each model, as some runtimes refuse one only when it first runs.
+
+        Returns the processor time that the slowest takes for a row, once it is warm.
+        """
         self._backend.open([model.file for model in models])
+        slowest_s = 0.0
         for model in models:
-            # Some runtimes accept any model, and refuse it only when it first runs.
-            self.run(model, None, model.zeros(1), model.initial_state())
+            trial = partial(self.run, model, None, model.zeros(1), model.initial_state())
+            trial()
+            began = thread_time()
+            trial()
+            slowest_s = max(slowest_s, thread_time() - began)
             self.release(None)
+        return slowest_s
 
     def run(
         self, model: Model, stream: Hashable, inputs: Tensors, state: Tensors
