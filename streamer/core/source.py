@@ -11,6 +11,8 @@ from streamer.core.packet import Array, Tensors
 from streamer.core.picture import Picture
 from streamer.core.spec import Spec
 
+STANDARD_INPUT = Path("-")
+
 
 class Lost(NamedTuple):
     """Stands for items that the source knows it missed."""

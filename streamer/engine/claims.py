@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from streamer.core.errors import SpecError
+from streamer.core.source import STANDARD_INPUT
 
 _MOST_REMEMBERED = 1000
 
@@ -31,7 +32,7 @@ class Claims:
 def _identity(path: Path) -> object:
     """The same for every name and link of one file."""
     try:
-        status = os.fstat(0) if str(path) == "-" else path.stat()
+        status = os.fstat(0) if path == STANDARD_INPUT else path.stat()
     except OSError:
         return os.path.realpath(path)
     return status.st_dev, status.st_ino

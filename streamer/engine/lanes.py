@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamer.core.errors import SpecError
-from streamer.core.source import Source
+from streamer.core.source import STANDARD_INPUT, Source
 from streamer.core.spec import Spec
 from streamer.engine.graph import QueueOverride
 from streamer.engine.queue import QueueRule
@@ -88,7 +88,7 @@ def block_size(stream: Stream) -> int:
         return stream.source.block_size or 1
     hops = [bound.spec.hop_s for lane in stream.lanes for bound in lane.stages]
     hop = min((max(1, round(hop_s * data.rate_hz)) for hop_s in hops if hop_s), default=0)
-    if stream.live or Path("-") in stream.files:
+    if stream.live or STANDARD_INPUT in stream.files:
         most = max(1, round(LIVE_BLOCK_S * data.rate_hz))
         return ceil(hop / ceil(hop / most)) if hop else most  # a whole number of blocks to a hop
     if data.kind == "sound":

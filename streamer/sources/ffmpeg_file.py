@@ -9,7 +9,7 @@ import av
 from av.container import InputContainer
 
 from streamer.core.errors import SpecError
-from streamer.sources.files import STANDARD_INPUT
+from streamer.core.source import STANDARD_INPUT
 
 #: Start after a tenth of a second of a pipe, not FFmpeg's five.
 _QUICK_START = {"analyzeduration": "100000", "probesize": "32768"}

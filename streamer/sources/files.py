@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Annotated, ClassVar
 
 from streamer.core.errors import SpecError
-from streamer.core.source import Block, Blocks, Source
-
-STANDARD_INPUT = Path("-")
+from streamer.core.source import STANDARD_INPUT, Block, Blocks, Source
 
 
 @dataclass(kw_only=True)

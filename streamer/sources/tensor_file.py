@@ -16,9 +16,9 @@ from numpy.lib import format as npy
 from streamer.core.errors import SpecError, unknown
 from streamer.core.options import Positive
 from streamer.core.packet import Array
-from streamer.core.source import Blocks, Reading
+from streamer.core.source import STANDARD_INPUT, Blocks, Reading
 from streamer.core.spec import DataSpec, Spec, TensorSpec
-from streamer.sources.files import STANDARD_INPUT, FileSource
+from streamer.sources.files import FileSource
 
 LARGEST_READ_BYTES = 1 << 30
 
