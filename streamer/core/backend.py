@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 from streamer.core.errors import SpecError
 from streamer.core.packet import Tensors
 from streamer.core.pixels import Normalisation
 from streamer.core.spec import Shape, TensorSpec
+
+Isolation = Literal["thread", "process"]
+Layout = Literal["channels_first", "channels_last"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,10 @@ class ModelFile:
     files: Mapping[str, Path] = field(default_factory=dict)
     #: The sizes chosen for dynamic inputs.
     shapes: Mapping[str, Shape] = field(default_factory=dict)
+    #: For a format that holds several models, which one.
+    id: int | None = None
+    #: For a format that leaves it open, the order of the outputs' axes.
+    layout: Layout | None = None
 
     @property
     def size(self) -> int:
@@ -53,24 +61,67 @@ class ModelInfo:
     keeps_state: bool = False
     id: int = 0
 
+    def check(self, inputs: Tensors) -> None:
+        """For a runtime that would take the wrong shape or type, and give a wrong answer."""
+        for wanted in self.inputs:
+            if (array := inputs.get(wanted.name)) is None:
+                raise SpecError(f"the model takes {wanted}, which is missing.")
+            if array.shape != wanted.shape or array.dtype != wanted.dtype:
+                given = f"{array.dtype} {list(array.shape)}"
+                raise SpecError(f"the model takes {wanted}, but was given {given}.")
+
 
 class Instance(ABC):
-    """One loaded copy of a model. Only the thread that loaded it uses it."""
+    """One loaded copy of a model."""
+
+    #: What really runs it, as in "CpuRef" or "a simulated KL720". Start-up shows this.
+    where = "the CPU"
 
     @abstractmethod
     def run(self, inputs: Tensors) -> Tensors:
-        """Takes every input in its exact shape and type. Gives arrays that later calls spare."""
+        """Takes every input in its exact shape and type. Gives arrays that later calls spare.
+
+        `DeviceFault` says that the call is worth repeating, and `DeviceLost` that the backend must
+        first be opened afresh. Any other error is put down to the input or the model.
+        """
+
+    def run_all(self, calls: Sequence[Tensors]) -> list[Tensors]:
+        """Several calls, in order. For a backend that gains by taking them together."""
+        return [self.run(inputs) for inputs in calls]
 
     def close(self) -> None:  # noqa: B027
         """Frees what the instance holds."""
 
 
 class Backend(ABC):
-    """A runtime or accelerator. Each of a device's workers has its own, on its own thread."""
+    """A runtime or accelerator. Each of a device's workers has its own.
+
+    One thread opens it, loads its models, runs them and closes it, unless `in_flight` is above 1.
+    """
+
+    #: The default. A driver that can hang, abort or hold the GIL asks for a process, in which its
+    #: class is made again from the same options.
+    isolation: Isolation = "thread"
+    #: The default for one inference. By `open`, it holds the value in force.
+    timeout_s: float | None = None
+    #: How many calls of `run` may be under way at once, each on its own thread. Read after `open`.
+    in_flight = 1
+
+    @classmethod
+    def discover(cls) -> list[dict[str, str]]:
+        """What is usable here, each with its `name` and how to `use` it. An error says why not."""
+        return []
 
     @abstractmethod
     def describe(self, model: ModelFile) -> ModelInfo:
         """Reads a model, without the accelerator where the file can tell."""
+
+    def check(self, models: Sequence[ModelFile]) -> None:  # noqa: B027
+        """Refuses models that cannot share the device. This opens nothing."""
+
+    def units(self) -> Sequence[Mapping[str, Any]]:
+        """For a pool of hardware, the options that pick out each piece. Each gets a worker."""
+        return [{}]
 
     def open(self, models: Sequence[ModelFile]) -> None:  # noqa: B027
         """Takes hold of the hardware, knowing all the models that it will run."""
@@ -79,5 +130,8 @@ class Backend(ABC):
     def load(self, model: ModelFile) -> Instance:
         """Called once for each model; for one that keeps state, once for each stream and epoch."""
 
+    def abort(self) -> None:  # noqa: B027
+        """Called from another thread, to free one that is stuck in any method. `close` follows."""
+
     def close(self) -> None:  # noqa: B027
-        """Lets go of the hardware. Its instances are already closed."""
+        """Lets go of the hardware, even after a failed `open`. Its instances are already closed."""

@@ -36,6 +36,14 @@ class SourceLost(StreamerError):
     """A live source went away, and is worth trying again."""
 
 
+class DeviceFault(StreamerError):
+    """An inference failed through no fault of its input, so it is worth sending again."""
+
+
+class DeviceLost(DeviceFault):
+    """A backend cannot go on. It is closed, and a new one opened in its place."""
+
+
 class OutputClosed(StreamerError):
     """Whoever was reading standard output has seen enough."""
 

@@ -52,6 +52,7 @@ class Device:
         return {
             "name": self.name,
             "type": self.node.type,
+            "state": "running",
             "workers": len(self.threads),
             "models": [model.name for model in self._models],
             **self._counts,

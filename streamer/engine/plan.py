@@ -1,12 +1,12 @@
 """The forward pass: binds every stage for every stream, and every sink."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from streamer.core.errors import Problems, Reported, SpecError
 from streamer.core.model import Model, Session
@@ -19,7 +19,9 @@ from streamer.engine.graph import Graph, QueueOverride, SinkNode
 from streamer.engine.lanes import BoundStage, Lane, Stream, backlog, block_size, queue_rule
 from streamer.engine.taps import Tap, members_of, taps_for
 
-Sessions = Callable[[Model], Session]
+
+class Sessions(Protocol):
+    def __call__(self, model: Model, live: bool) -> Session: ...
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class Plan:
         if parent.parent:
             spec = spec.replace(made_by=f'flow "{parent.name}"')
         lane = Lane(name, stream, spec, parent, skip_errors=flow.skip_errors)
-        context = Context(name, stream.name, count(1), self._model, self._sessions)
+        session = partial(self._sessions, live=stream.live)
+        context = Context(name, stream.name, count(1), self._model, session)
         around = [None, *stages, None]
         for i, stage in enumerate(stages):
             place, given = f"flows.{name}, {places[i]}", lane.spec
@@ -152,7 +155,7 @@ def bind(stage: Any, spec: Spec, context: Context) -> Spec:
     return (declared or spec.replace(exact=False)).adding("values", CUSTOM)
 
 
-def _no_session(model: Model) -> Session:
+def _no_session(model: Model, live: bool) -> Session:
     raise SpecError(
         f'model "{model.name}" is not running yet. Open a session in process, not bind.'
     )

@@ -11,11 +11,11 @@ from typing import Any
 import anyio
 
 from streamer.core.errors import OutputClosed, Problems, SpecError, StreamerError, unknown
-from streamer.core.model import Model, Session
+from streamer.core.model import Model
 from streamer.core.result import Result
 from streamer.engine.bell import result_of
 from streamer.engine.crew import Crew
-from streamer.engine.device import Device
+from streamer.engine.devices import Devices
 from streamer.engine.graph import Graph, Records
 from streamer.engine.lanes import Stream
 from streamer.engine.outlet import Outlet
@@ -38,13 +38,9 @@ class Run:
     """What `async with pipeline.start()` gives. Use it from that event loop only."""
 
     def __init__(self, graph: Graph, models: Mapping[str, Model]) -> None:
-        self._devices = {
-            name: Device(name, node, used)
-            for name, node in graph.devices.items()
-            if (used := [model for model in models.values() if model.device == name])
-        }
+        self._devices = Devices(graph.devices, models)
         problems = Problems(graph.file)
-        self._plan = Plan(graph, problems, self._session)
+        self._plan = Plan(graph, problems, self._devices.session)
         problems.raise_any()
         self._crew = Crew(on_error=self.stop)
         # Two more than the cores, so that a stage that sleeps does not hold up the other streams.
@@ -120,7 +116,7 @@ class Run:
             "sources": [reader.statistics() for reader in self._readers.values()],
             "flows": [f for wiring in self._wirings.values() for f in wiring.flow_statistics()],
             "stages": [asdict(step.timing) for segment in segments for step in segment.steps],
-            "devices": [device.statistics() for device in self._devices.values()],
+            "devices": self._devices.statistics(),
             "sinks": [asdict(writer.timing) for writer in self._writers],
             "queues": [queue.statistics() for queue in queues],
         }
@@ -151,8 +147,7 @@ class Run:
     async def _live(self) -> None:
         try:
             with self._life:
-                for device in self._devices.values():
-                    await device.open()
+                await self._devices.open()
                 await self._run_parts()
         except StreamerError as error:
             self._crew.error = error
@@ -193,10 +188,7 @@ class Run:
     async def _close(self) -> None:
         self.stop(0)
         self._pool.close()
-        threads = [*self._crew.close(), *self._pool.threads]
-        for device in self._devices.values():
-            device.close()
-            threads += device.threads
+        threads = [*self._crew.close(), *self._pool.threads, *self._devices.close()]
         with anyio.move_on_after(JOIN_S, shield=True):
             while any(thread.is_alive() for thread in threads):
                 await anyio.sleep(0.002)
@@ -207,12 +199,7 @@ class Run:
             raise self._crew.error
 
     def _wire(self, stream: Stream) -> Wiring:
-        return Wiring(
-            stream, lambda name: self._devices[self._plan.models[name].device].node.workers
-        )
-
-    def _session(self, model: Model) -> Session:
-        return self._devices[model.device].session(model)
+        return Wiring(stream, self._devices.capacity)
 
     def _reader(self, source: str) -> Reader:
         if source not in self._readers:

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from streamer.core.backend import ModelFile, ModelInfo
+from streamer.core.backend import Layout, ModelFile, ModelInfo
 from streamer.core.errors import PipelineError, SpecError, unknown
 from streamer.core.model import Model, adapt, fits
-from streamer.core.options import Count, Positive
+from streamer.core.options import Count, Index, Positive
 from streamer.core.packet import Array
 from streamer.core.pixels import Normalisation
 from streamer.core.spec import TensorSpec
@@ -26,6 +26,8 @@ class ModelTable(FileTable):
         Sequence[FileTable], "Companions such as weights, each { path } or { url, sha256 }."
     ] = ()
     device: Annotated[str | None, "By default, the CPU runtime for the file's suffix."] = None
+    id: Annotated[Index | None, "Which model, in a file that holds several."] = None
+    layout: Annotated[Layout | None, "For a .nef, the order of the outputs' axes."] = None
     labels: Annotated[list[str] | Path | None, "Class names, or a text or CSV file of them."] = None
     outputs: Annotated[list[str] | None, "The outputs to give, in order."] = None
     constants: Annotated[
@@ -49,7 +51,7 @@ class ModelTable(FileTable):
 
     def fetch(self, progress: Progress | None = None) -> ModelFile:
         files = {file.file_name: file.locate(progress) for file in self.files}
-        return ModelFile(self.locate(progress), files, self.shapes)
+        return ModelFile(self.locate(progress), files, self.shapes, self.id, self.layout)
 
     def model(self, name: str, device: str, file: ModelFile, info: ModelInfo) -> Model:
         inputs = {tensor.name: tensor for tensor in info.inputs}

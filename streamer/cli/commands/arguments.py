@@ -1,0 +1,32 @@
+"""The arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A pipeline file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        metavar="[NAME=]X",
+        help="For the source: files, a folder, -, mic[:NAME], camera:N or a URL. Repeatable.",
+    ),
+]
+Output = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH",
+        help="For the sinks: .jsonl, .csv, .msgpack, .mp4, .jpg, or - for JSON Lines.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change an option: flows.spot.mfcc.hop_s=0.02. Repeatable.",
+    ),
+]

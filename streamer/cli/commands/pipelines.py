@@ -1,0 +1,51 @@
+"""Running and checking a pipeline."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamer.cli.commands.arguments import File, Inputs, Json, Output, Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    file: File,
+    inputs: Inputs = None,
+    output: Output = None,
+    settings: Settings = None,
+    duration: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", min=0, help="Stop after this long by the clock."),
+    ] = None,
+    stats: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write counts and timings here at exit, as JSON."),
+    ] = None,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show the traceback of a failure.")
+    ] = False,
+) -> None:
+    """Run a pipeline."""
+    from streamer.cli.loading import load_pipeline
+    from streamer.cli.running import run_pipeline
+
+    raise typer.Exit(
+        run_pipeline(load_pipeline(file, inputs, output, settings), duration, stats, debug)
+    )
+
+
+@app.command()
+def check(
+    file: File,
+    inputs: Inputs = None,
+    output: Output = None,
+    settings: Settings = None,
+    json: Json = False,
+) -> None:
+    """Show a pipeline's graph, or all its problems."""
+    from streamer.cli.checking import check_pipeline
+
+    check_pipeline(file, inputs, output, settings, json)
