@@ -1,0 +1,1 @@
+"""Any backend, on another machine that has streamer installed."""

@@ -1,0 +1,43 @@
+"""How to reach another machine with the system's `ssh` and the user's own keys."""
+
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from annotated_types import Le
+
+from streamer.core.errors import SpecError
+from streamer.core.options import Count
+
+# Nobody is there to answer a prompt, and a dead link must end the command.
+_UNATTENDED = {
+    "BatchMode": "yes",
+    "ConnectTimeout": 10,
+    "ServerAliveInterval": 2,
+    "ServerAliveCountMax": 3,
+}
+
+
+@dataclass(kw_only=True)
+class Login:
+    host: Annotated[str, "A name or address, user@host, or an entry of ~/.ssh/config."]
+    port: Annotated[Annotated[Count, Le(65535)] | None, "By default, as ssh would choose."] = None
+    user: Annotated[str | None, "By default, as ssh would choose."] = None
+    identity: Annotated[Path | None, "A private key. By default, ssh's own and its agent's."] = None
+    ssh_options: Annotated[Mapping[str, str | int], 'As for ssh -o: { ProxyJump = "gateway" }.'] = (
+        field(default_factory=dict)
+    )
+
+    def command(self, remote: Sequence[str]) -> list[str]:
+        """The local command that runs `remote` there, each word arriving as one argument."""
+        if (program := shutil.which("ssh")) is None:
+            raise SpecError("there is no ssh program here. Install openssh-client.")
+        words = [program, "-T"]
+        for flag, value in (("-p", self.port), ("-l", self.user), ("-i", self.identity)):
+            words += [] if value is None else [flag, str(value)]
+        for key, value in (*self.ssh_options.items(), *_UNATTENDED.items()):  # the first one counts
+            words += ["-o", f"{key}={value}"]
+        return [*words, "--", self.host, f"exec {shlex.join(remote)}"]
