@@ -7,13 +7,15 @@ COMPONENTS = {"sources", "stages", "sinks", "backends"}
 #: What each package may import, besides itself.
 ALLOWED = {
     "core": set(),
-    "engine": {"core"},
+    "remote": {"core"},
+    "engine": {"core", "remote"},
     "models": {"core"},
     "drawing": {"core"},
-    **{name: {"core", "models", "drawing"} for name in COMPONENTS},
+    **{name: {"core", "models", "drawing", "remote"} for name in COMPONENTS},
     "config": {"core", "engine", "models"},
-    "tools": {"core", "engine", "models", "config"},
-    "cli": {"core", "engine", "config", "tools"},
+    "tools": {"backends", "remote", "core", "engine", "models", "config"},
+    "testing": {"core", "engine", "models", "config"},
+    "cli": {"backends", "core", "engine", "config", "tools"},
 }
 
 

@@ -43,6 +43,11 @@ class Onnx(Backend):
             if name not in self.providers:
                 raise SpecError(f"provider_options: {unknown('provider', name, self.providers)}")
 
+    @classmethod
+    def discover(cls) -> list[dict[str, str]]:
+        names = _runtime().get_available_providers()
+        return [{"name": name, "use": f'providers = ["{name}"]'} for name in names]
+
     def describe(self, model: ModelFile) -> ModelInfo:
         self._usable_providers()
         session = self._session(model, [CPU], optimize=False)
@@ -71,7 +76,11 @@ class Onnx(Backend):
             log.warning(
                 f"{self.providers[0]} is not usable here: {model.path.name} runs on {first}"
             )
-        return _Loaded(session)
+        inputs = (
+            TensorSpec(t.name, model.shape_of(t.name, _fixed(t.shape, {})), _dtype(t))
+            for t in session.get_inputs()
+        )
+        return _Loaded(session, ModelInfo(tuple(inputs), ()))
 
     def _usable_providers(self) -> list[str]:
         available = _runtime().get_available_providers()
@@ -117,11 +126,13 @@ class Onnx(Backend):
 
 
 class _Loaded(Instance):
-    def __init__(self, session: Any) -> None:
-        self._session = session
+    def __init__(self, session: Any, takes: ModelInfo) -> None:
+        self._takes = takes
+        self._session, self.where = session, session.get_providers()[0]
         self._names = [tensor.name for tensor in session.get_outputs()]
 
     def run(self, inputs: Tensors) -> Tensors:
+        self._takes.check(inputs)
         try:
             return dict(zip(self._names, self._session.run(self._names, inputs), strict=True))
         except Exception as error:

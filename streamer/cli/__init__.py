@@ -23,5 +23,7 @@ def main() -> None:
     # Our arithmetic is too small for BLAS to share out, and its idle threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from streamer.cli.exiting import exit_status
+    from streamer.cli.logging import show_log
 
+    show_log()
     sys.exit(exit_status(lambda: app(prog_name="streamer")))

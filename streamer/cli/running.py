@@ -1,7 +1,6 @@
 """`streamer run`."""
 
 import json
-import logging
 import sys
 import traceback
 from contextlib import ExitStack
@@ -11,7 +10,6 @@ from streamer.cli.exiting import FAILED, SIGNALLED, print_error
 from streamer.config.pipeline import Pipeline, plan_of
 from streamer.core.errors import OutputClosed, RunError, SpecError
 from streamer.core.secrets import log, redact
-from streamer.core.text import printable
 from streamer.engine.run import Run
 from streamer.engine.supervise import Outcome, supervise
 
@@ -37,7 +35,6 @@ def run_pipeline(
             raise SpecError(
                 f"--stats: {stats} cannot be written. Name a file in a folder that exists."
             )
-    log.addHandler(_ToStandardError())
 
     with ExitStack() as stack:
 
@@ -81,10 +78,3 @@ def _status(outcome: Outcome, sinks: int, debug: bool) -> int:
             log.error(f"{unreadable} of {total} files could not be read")
         return FAILED
     return 0
-
-
-class _ToStandardError(logging.Handler):
-    """Looks `sys.stderr` up each time, as the status display stands in for it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        sys.stderr.write(f"{record.levelname.lower()}: {printable(record.getMessage())}\n")

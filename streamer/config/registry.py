@@ -47,6 +47,9 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
     "backend": {
         "litert": "litert:LiteRT",
         "onnx": "onnx:Onnx",
+        "armnn": "armnn:ArmNN",
+        "ssh": "ssh.backend:Ssh",
+        "nats": "nats.backend:Nats",
     },
     "sink": {
         "console": "console:Console",
@@ -60,6 +63,8 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
 
 #: The backend that runs a model on the CPU when it names no device.
 BACKEND_FOR_SUFFIX = {".tflite": "litert", ".lite": "litert", ".onnx": "onnx", ".ort": "onnx"}
+#: The backend that can tell a file's tensors with no hardware.
+READER_FOR_SUFFIX = BACKEND_FOR_SUFFIX
 
 _from_pipeline_folders: set[str] = set()
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Le, MinLen
 
-from streamer.core.options import Count
+from streamer.core.backend import Isolation
+from streamer.core.options import Count, Positive
 from streamer.engine.graph import Records
 from streamer.engine.queue import Policy
 
@@ -54,3 +55,9 @@ class DeviceTable:
     """Every device takes these."""
 
     workers: Annotated[Count, Le(64), "Copies of each model, run side by side."] = 1
+    timeout_s: Annotated[
+        Positive | None, "For one inference. A worker that takes longer is replaced."
+    ] = None
+    isolation: Annotated[
+        Isolation | None, "A driver in its own process can crash or hang, and be replaced."
+    ] = None

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from streamer.core.errors import SpecError
 from streamer.core.packet import Tensors
 from streamer.core.pixels import Normalisation
@@ -64,7 +66,7 @@ class ModelInfo:
     def check(self, inputs: Tensors) -> None:
         """For a runtime that would take the wrong shape or type, and give a wrong answer."""
         for wanted in self.inputs:
-            if (array := inputs.get(wanted.name)) is None:
+            if not isinstance(array := inputs.get(wanted.name), np.ndarray | np.generic):
                 raise SpecError(f"the model takes {wanted}, which is missing.")
             if array.shape != wanted.shape or array.dtype != wanted.dtype:
                 given = f"{array.dtype} {list(array.shape)}"
@@ -104,8 +106,19 @@ class Backend(ABC):
     isolation: Isolation = "thread"
     #: The default for one inference. By `open`, it holds the value in force.
     timeout_s: float | None = None
+    #: For a backend that keeps to `timeout_s` by itself, the time it may then take to recover.
+    grace_s = 0.0
     #: How many calls of `run` may be under way at once, each on its own thread. Read after `open`.
     in_flight = 1
+    #: Whether `describe` has to ask another machine. If so, the file is read here where it can be.
+    distant = False
+    #: Whether any call may go to any of several copies, so that a model cannot keep state inside.
+    stateless = False
+
+    @property
+    def interpreter(self) -> str | None:
+        """The Python for its process, if that is not the one running the pipeline."""
+        return None
 
     @classmethod
     def discover(cls) -> list[dict[str, str]]:

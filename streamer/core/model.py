@@ -34,6 +34,12 @@ class Model:
     #: As the pipeline gives it. The file's own, in `info`, is for pictures only.
     normalisation: Normalisation | None = None
     color_order: Literal["rgb", "bgr"] = "rgb"
+    fallback: "Model | None" = None
+
+    @property
+    def chain(self) -> list["Model"]:
+        """Itself, then what stands in for it, in order of preference."""
+        return [self, *(self.fallback.chain if self.fallback else ())]
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -52,6 +58,12 @@ class Model:
     def streaming(self) -> bool:
         """Whether it must see each part of a stream once, and in order."""
         return self.info.keeps_state or bool(self.state)
+
+    def paired_outputs(self, other: "Model") -> list[TensorSpec]:
+        """`other`'s outputs in the order of this model's: by name, or else as they are."""
+        by_name = {tensor.name: tensor for tensor in other.outputs}
+        names = [tensor.name for tensor in self.outputs]
+        return [by_name[n] for n in names] if by_name.keys() == set(names) else [*other.outputs]
 
     def adapter(self, wanted: TensorSpec, *, pixels: bool) -> Adapter:
         """What turns a stream's rows, of RGB bytes or of anything else, into one input."""

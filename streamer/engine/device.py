@@ -1,103 +1,171 @@
-"""The actor that turns any backend into something that many streams can await."""
+"""The actor that turns any backend into something that many streams can await, and keeps it up."""
 
 import threading
-from collections.abc import Sequence
-from concurrent.futures import Future
-from time import perf_counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import partial
+from time import monotonic, perf_counter
 from typing import Any
 
 from streamer.core.errors import StreamerError, explain, failure
 from streamer.core.model import Model, Session
-from streamer.core.packet import Tensors
 from streamer.core.secrets import log
-from streamer.engine.bell import result_of
 from streamer.engine.graph import DeviceNode
-from streamer.engine.mailbox import Client, Mailbox, Turn
+from streamer.engine.mailbox import Mailbox
+from streamer.engine.requests import Client, Turn
+from streamer.engine.shift import Shift
 from streamer.engine.stats import Histogram
+from streamer.engine.warning import RepeatedWarning
 from streamer.engine.worker import Worker
 
 #: Threads that run quicker rows than this mostly wait for each other, on the GIL.
 SLOW_ROW_S = 0.003
 LARGEST_COPIED_BYTES = 50 << 20
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 8.0
+#: A worker that lasts this long resets the backoff.
+STEADY_S = 10.0
+#: How long a worker has to close before it is forced to.
+CLOSE_S = 0.7
+
+Unit = Mapping[str, Any]
 
 
 class Device:
-    """A mailbox, and a thread for each worker."""
+    """A mailbox and its workers. Each worker has a keeper: a thread that replaces it when lost."""
 
     def __init__(self, name: str, node: DeviceNode, models: Sequence[Model]) -> None:
-        self.name, self.node, self._models = name, node, models
+        self.name, self._node, self.models = name, node, models
         self.threads: list[threading.Thread] = []
+        #: How many requests can run at once.
+        self.capacity = node.workers
+        self.runs_on: dict[str, str] = {}
         self._mailbox = Mailbox()
-        self._lock = threading.Lock()
-        self._counts = {"inferences": 0, "failed": 0, "turns": 0, "busy_s": 0.0, "load_s": 0.0}
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._shifts: set[Shift] = set()
+        self._counts = {"inferences": 0, "turns": 0, "restarts": 0, "busy_s": 0.0, "load_s": 0.0}
         self._waits = Histogram()
+        self._row_s = 0.0
+        self._in_flight = 1
 
-    async def open(self) -> None:
-        """Returns once every worker has loaded and tried every model."""
+    @property
+    def up(self) -> bool:
+        return self._mailbox.staffed
+
+    def open(self) -> None:
+        """Blocks until each worker has tried every model. It raises if none could.
+
+        Either way, those that failed go on trying until `close`.
+        """
         began = perf_counter()
-        row_s = await result_of(self._start_worker())
-        small = sum(model.file.size for model in self._models) <= LARGEST_COPIED_BYTES
-        if not self.node.sparing or (row_s >= SLOW_ROW_S and small):
-            for opened in [self._start_worker() for _ in range(self.node.workers - 1)]:
-                await result_of(opened)
+        units = [unit for unit in self._units() for _ in range(self._node.workers)]
+        errors = self._staff(units[:1] if self._node.sparing else units)
+        if self._node.sparing and self._row_s >= SLOW_ROW_S and self._models_are_small():
+            errors += self._staff(units[1:])
         self._counts["load_s"] = perf_counter() - began
+        if len(errors) == len(self.threads) and errors:
+            raise failure(f"devices.{self.name}", errors[0])
+        for error in errors:
+            log.warning(f"devices.{self.name}: a worker did not start: {explain(error)}")
 
-    def session(self, model: Model) -> Session:
-        return Client(self._mailbox, model)
+    def session(self, model: Model, live: bool) -> Session:
+        return Client(model, live, self._mailbox.post)
 
     def close(self) -> None:
+        with self._lock:
+            self._closing.set()
+            shifts = list(self._shifts)
         self._mailbox.close()
+        for shift in shifts:
+            shift.end()
 
     def statistics(self) -> dict[str, Any]:
         return {
             "name": self.name,
-            "type": self.node.type,
-            "state": "running",
+            "type": self._node.type,
+            "state": "running" if self.up else "down",
             "workers": len(self.threads),
-            "models": [model.name for model in self._models],
+            "capacity": self.capacity,
+            "models": [model.name for model in self.models],
+            "runs_on": dict(self.runs_on),
             **self._counts,
+            "failed": self._mailbox.failed,
+            "resent": self._mailbox.resent,
             "wait": self._waits.statistics(),
         }
 
-    def _start_worker(self) -> Future[float]:
-        opened, name = Future[float](), f"streamer device {self.name}"
-        self.threads.append(threading.Thread(None, self._serve, name, [opened], daemon=True))
-        self.threads[-1].start()
-        return opened
+    def _units(self) -> Sequence[Unit]:
+        with suppress(Exception):  # opening will say why there is no hardware
+            return self._node.units()
+        return [{}]
 
-    def _serve(self, opened: Future[float]) -> None:
-        worker = None
-        try:
-            worker = Worker(self.node.make())
-            row_s = worker.open(self._models)
-        except Exception as error:
-            opened.set_exception(failure(f"devices.{self.name}", error))
-        else:
-            opened.set_result(row_s)
-            while turn := self._mailbox.next_turn(worker):
-                self._take(turn, worker)
-        try:
-            if worker:
-                worker.close()
-        except Exception as error:
-            log.warning(f"devices.{self.name} did not close cleanly: {explain(error)}")
+    def _models_are_small(self) -> bool:
+        return sum(model.file.size for model in self.models) <= LARGEST_COPIED_BYTES
 
-    def _take(self, turn: Turn, worker: Worker) -> None:
-        client, began = turn.client, perf_counter()
-        outcome: Tensors | StreamerError = {}
+    def _staff(self, units: Sequence[Unit]) -> list[Exception]:
+        """Starts a worker for each, and returns the errors of those that did not open."""
+        outcomes = [Future[Exception | None]() for _ in units]
+        for unit, outcome in zip(units, outcomes, strict=True):
+            name = f"streamer keeper {self.name}"
+            keeper = threading.Thread(None, self._keep, name, (unit, outcome), daemon=True)
+            keeper.start()
+            self.threads.append(keeper)
+        errors = [error for outcome in outcomes if (error := outcome.result())]
+        self.capacity = len(self.threads) * self._in_flight
+        return errors
+
+    def _keep(self, unit: Unit, first: Future[Exception | None]) -> None:
+        delay_s, warning = FIRST_RETRY_S, RepeatedWarning()
+        while True:
+            began, opened = monotonic(), threading.Event()
+            error = self._see_through(unit, partial(self._opened, first, opened))
+            if not first.done():
+                with suppress(InvalidStateError):  # it opened just as the run ended
+                    first.set_result(error or StreamerError("the run has ended."))
+            elif error and not self._closing.is_set():
+                if opened.is_set() and monotonic() - began >= STEADY_S:
+                    delay_s, warning = FIRST_RETRY_S, RepeatedWarning()
+                say = log.warning if opened.is_set() else warning.give
+                say(f"devices.{self.name}: {explain(error)} Trying again in {delay_s:g} s.")
+            if self._closing.wait(delay_s):
+                return
+            delay_s = min(delay_s * 2, LONGEST_RETRY_S)
+
+    def _see_through(self, unit: Unit, on_open: Callable[[Worker], None]) -> Exception | None:
         try:
-            if turn.rows:
-                outcome, client.state = worker.run(client.model, client, turn.inputs, client.state)
-            else:
-                worker.release(client)
+            backend = self._node.backend(**unit)
         except Exception as error:
-            outcome = failure(f'model "{client.model.name}" failed on "{self.name}"', error)
-        seconds = perf_counter() - began
+            self._mailbox.retire(None, explain(error))
+            return error
         with self._lock:
-            count = "failed" if isinstance(outcome, StreamerError) else "inferences"
-            self._counts[count] += turn.rows
+            if self._closing.is_set():
+                return None
+            shift = Shift(self.name, backend, self.models, self._mailbox, on_open, self._count)
+            self._shifts.add(shift)
+        reason = shift.watch()
+        shift.wind_up(CLOSE_S)
+        with self._lock:
+            self._shifts.remove(shift)
+        return reason
+
+    def _opened(
+        self, first: Future[Exception | None], opened: threading.Event, worker: Worker
+    ) -> None:
+        opened.set()
+        self.runs_on |= worker.runs_on
+        self._in_flight = worker.backend.in_flight
+        if first.done():
+            self._counts["restarts"] += 1
+            log.info(f"devices.{self.name} is back")
+            return
+        if self._node.sparing and not self._row_s:
+            self._row_s = max(map(worker.trial, self.models))
+        first.set_result(None)
+
+    def _count(self, turn: Turn, began: float, seconds: float) -> None:
+        with self._lock:
+            self._counts["inferences"] += turn.rows
             self._counts["turns"] += 1
             self._counts["busy_s"] += seconds
             if not turn.first:
                 self._waits.add(began - turn.request.posted)
-        self._mailbox.finish(turn, outcome, seconds)

@@ -4,36 +4,62 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from streamer.core.errors import RunError
 from streamer.core.model import Model, Session
+from streamer.core.secrets import log
 from streamer.engine.device import Device
 from streamer.engine.graph import DeviceNode
+from streamer.engine.pool import Pool
 
 
 class Devices:
     def __init__(self, nodes: Mapping[str, DeviceNode], models: Mapping[str, Model]) -> None:
-        self._models = models
+        self._models = {each.name: each for model in models.values() for each in model.chain}
         self._devices = {
             name: Device(name, node, used)
             for name, node in nodes.items()
-            if (used := [model for model in models.values() if model.device == name])
+            if (used := [model for model in self._models.values() if model.device == name])
         }
+        self._needed = list(models.values())
+        self._unopened: dict[str, RunError] = {}
+        self._opener = Pool("streamer devices")
 
     async def open(self) -> None:
-        for device in self._devices.values():
-            await device.open()
+        await self._opener.run(self._open())
 
     def session(self, model: Model, live: bool) -> Session:
-        return self._devices[model.device].session(model)
+        return self._devices[model.device].session(model, live)
 
     def capacity(self, model: str) -> int:
         """How many of a model's requests can run at once."""
-        return self._devices[self._models[model].device].node.workers
+        return self._devices[self._models[model].device].capacity
 
     def statistics(self) -> list[dict[str, Any]]:
         return [device.statistics() for device in self._devices.values()]
 
     def close(self) -> Iterator[threading.Thread]:
         """Lets its threads end, and yields them."""
+        self._opener.close()
         for device in self._devices.values():
             device.close()
             yield from device.threads
+
+    async def _open(self) -> None:
+        for device in self._devices.values():
+            try:
+                device.open()
+            except RunError as error:
+                self._unopened[device.name] = error
+                self._check_cover()
+        for reason in self._unopened.values():
+            log.warning(str(reason))
+        for model in self._needed:
+            first = next(each for each in model.chain if each.device not in self._unopened)
+            instead = "" if first is model else f' as its fallback "{first.name}"'
+            where = self._devices[first.device].runs_on[first.name]
+            log.info(f'model "{model.name}" runs{instead} on {first.device}: {where}')
+
+    def _check_cover(self) -> None:
+        for model in self._needed:
+            if all(each.device in self._unopened for each in model.chain):
+                raise RunError(" ".join(str(self._unopened[each.device]) for each in model.chain))

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from streamer.core.backend import Backend
+from streamer.core.backend import Backend, Isolation
 from streamer.core.model import Model
 from streamer.core.source import Source
 from streamer.engine.queue import Policy
 
 Records = Literal["events", "all"]
+PROCESS_TIMEOUT_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,29 @@ class SinkNode:
 @dataclass(frozen=True)
 class DeviceNode:
     type: str
-    #: Makes the backend for one worker.
-    make: Callable[[], Backend]
+    #: Makes a backend in this process. Keyword arguments override its options.
+    make: Callable[..., Backend]
     workers: int = 1
     #: Whether to start all but the first only if a model is slow enough to gain by them.
     sparing: bool = False
+    #: None leaves these to the backend.
+    timeout_s: float | None = None
+    isolation: Isolation | None = None
+
+    def units(self) -> Sequence[Mapping[str, Any]]:
+        return self.make().units() or [{}]
+
+    def backend(self, **unit: Any) -> Backend:
+        """The backend for one worker, isolated and timed as its table says."""
+        make = partial(self.make, **unit) if unit else self.make
+        backend = make()
+        timeout_s = self.timeout_s or backend.timeout_s
+        if (self.isolation or backend.isolation) == "process":
+            from streamer.remote.linked import Isolated
+
+            backend, timeout_s = Isolated(make), timeout_s or PROCESS_TIMEOUT_S
+        backend.timeout_s = timeout_s
+        return backend
 
 
 @dataclass

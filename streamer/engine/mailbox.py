@@ -1,80 +1,19 @@
-"""Decides whose rows a device's next free worker runs."""
+"""Decides whose rows a device's next free worker runs, and what becomes of those that fail."""
 
 import threading
 from collections import deque
-from concurrent.futures import Future
-from dataclasses import dataclass, field
-from time import perf_counter
+from time import monotonic
 
-import numpy as np
-
-from streamer.core.errors import StreamerError
+from streamer.core.errors import DeviceFault, StreamerError
 from streamer.core.model import Model
 from streamer.core.packet import Tensors
+from streamer.engine.requests import Client, Request, Turn
 
 TURN_S = 0.02
-
-
-@dataclass(eq=False)
-class Request:
-    """Rows to run. With none, it asks the worker to free the client's own instance."""
-
-    inputs: Tensors
-    rows: int
-    answer: Future[Tensors] = field(default_factory=Future)
-    posted: float = field(default_factory=perf_counter)
-    handed_out: int = 0
-    returned: int = 0
-    parts: dict[int, Tensors] = field(default_factory=dict)
-
-    def fail(self, error: StreamerError) -> None:
-        if not self.answer.done():
-            self.answer.set_exception(error)
-
-    def add(self, turn: "Turn", outputs: Tensors) -> None:
-        self.parts[turn.first] = outputs
-        self.returned += turn.rows
-        if self.returned == self.rows and not self.answer.done():
-            if len(self.parts) > 1:
-                parts = [self.parts[first] for first in sorted(self.parts)]
-                outputs = {name: np.concatenate([part[name] for part in parts]) for name in outputs}
-            self.answer.set_result(outputs)
-
-
-class Client:
-    """One stream's `Session` with one model."""
-
-    def __init__(self, mailbox: "Mailbox", model: Model) -> None:
-        self._mailbox, self.model = mailbox, model
-        self.requests: deque[Request] = deque()
-        self.state = model.initial_state()
-        #: A streaming model's turns run one at a time; if it keeps its state, on one worker.
-        self.busy = False
-        self.worker: object = None
-
-    def submit(self, inputs: Tensors) -> Future[Tensors]:
-        request = Request(inputs, len(next(iter(inputs.values()))))
-        self._mailbox.post(self, request)
-        return request.answer
-
-    def close(self) -> None:
-        if self.model.info.keeps_state:
-            self._mailbox.post(self, Request({}, 0))
-
-
-@dataclass(frozen=True)
-class Turn:
-    """Some rows of one request."""
-
-    client: Client
-    request: Request
-    first: int
-    rows: int
-
-    @property
-    def inputs(self) -> Tensors:
-        rows = slice(self.first, self.first + self.rows)
-        return {name: array[rows] for name, array in self.request.inputs.items()}
+#: A file's rows are sent this often at most, as they may be what brings the device down.
+MOST_ATTEMPTS = 5
+#: How long a file waits for a device that has no worker.
+PATIENCE_S = 60.0
 
 
 class Mailbox:
@@ -83,64 +22,136 @@ class Mailbox:
     def __init__(self) -> None:
         self._changed = threading.Condition(threading.Lock())
         self._waiting: deque[Client] = deque()
+        #: The workers that are up, each with the turns that it holds.
+        self._workers: dict[object, set[Turn]] = {}
+        self._absence, self._absent_since = "it has not started.", monotonic()
         self._row_s: dict[Model, float] = {}
         self._closed = False
+        self.resent = self.failed = 0
+
+    @property
+    def staffed(self) -> bool:
+        return bool(self._workers)
 
     def post(self, client: Client, request: Request) -> None:
         with self._changed:
-            if not client.requests:
+            if client.idle:
                 self._waiting.append(client)
             client.requests.append(request)
+            self._refuse_if_hopeless(client)
+            self._wake_for(client)
+
+    def enlist(self, worker: object) -> None:
+        with self._changed:
+            self._workers[worker] = set()
+
+    def retire(self, worker: object, reason: str) -> None:
+        """Takes back a worker's turns, and ignores whatever it answers later."""
+        with self._changed:
+            if worker in self._workers:
+                self._absent_since = monotonic()
+            self._absence = reason
+            for turn in self._workers.pop(worker, ()):
+                self._fail(turn, DeviceFault(reason))
+            for client in list(self._waiting):
+                self._refuse_if_hopeless(client)
             self._changed.notify_all()
-        if self._closed:
-            self.close()
 
     def next_turn(self, worker: object) -> Turn | None:
-        """Waits for work that this worker may do. None means that the device is closing."""
+        """Waits for work that this worker may do. None means that it should close."""
         with self._changed:
-            while not self._closed:
+            while worker in self._workers and not self._closed:
                 for client in self._waiting:
                     if not client.busy and client.worker in (None, worker):
                         return self._hand_out(client, worker)
                 self._changed.wait()
             return None
 
-    def finish(self, turn: Turn, outcome: Tensors | StreamerError, seconds: float) -> None:
-        client, request = turn.client, turn.request
+    def finish(
+        self, worker: object, turn: Turn, outputs: Tensors, state: Tensors, seconds: float
+    ) -> None:
+        client = turn.client
         with self._changed:
-            if client.busy:
-                client.busy = False
+            if self._take_back(worker, turn):
+                client.state = state
+                turn.request.add(turn, outputs)
+                if turn.rows:
+                    row_s = seconds / turn.rows
+                    self._row_s[client.model] = (self._row_s.get(client.model, row_s) + row_s) / 2
+
+    def fail(self, worker: object, turn: Turn, error: Exception) -> None:
+        with self._changed:
+            if self._take_back(worker, turn):
+                self._fail(turn, error)
                 self._changed.notify_all()
-            if isinstance(outcome, StreamerError):
-                request.fail(outcome)
-                return
-            request.add(turn, outcome)
-            if turn.rows:
-                row_s = seconds / turn.rows
-                self._row_s[client.model] = (self._row_s.get(client.model, row_s) + row_s) / 2
 
     def close(self) -> None:
         """Fails what is waiting, and whatever is posted later."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-            while self._waiting:
-                requests = self._waiting.pop().requests
-                while requests:
-                    requests.pop().fail(StreamerError("the run has ended."))
+            for client in list(self._waiting):
+                self._refuse_if_hopeless(client)
+
+    def _wake_for(self, client: Client) -> None:
+        self._changed.notify() if client.worker is None else self._changed.notify_all()
 
     def _hand_out(self, client: Client, worker: object) -> Turn:
-        request, model = client.requests[0], client.model
-        share = max(1, int(TURN_S / max(self._row_s.get(model, TURN_S), 1e-7)))
-        rows = min(share, request.rows - request.handed_out)
-        turn = Turn(client, request, request.handed_out, rows)
-        request.handed_out += turn.rows
-        if request.handed_out == request.rows:
-            client.requests.popleft()
+        model = client.model
+        turn = client.next_turn(max(1, int(TURN_S / max(self._row_s.get(model, TURN_S), 1e-7))))
+        self._workers[worker].add(turn)
         self._waiting.remove(client)
-        if client.requests:
+        if not client.idle:
             self._waiting.append(client)
         client.busy = model.streaming
         if model.info.keeps_state:
             client.worker = worker
+        if self._waiting:
+            self._wake_for(self._waiting[0])
         return turn
+
+    def _take_back(self, worker: object, turn: Turn) -> bool:
+        if worker not in self._workers:
+            return False
+        self._workers[worker].remove(turn)
+        turn.client.busy = False
+        return True
+
+    def _fail(self, turn: Turn, error: Exception) -> None:
+        client = turn.client
+        client.busy, turn.attempts = False, turn.attempts + 1
+        if isinstance(error, DeviceFault) and not client.live:
+            if client.model.info.keeps_state:
+                error = StreamerError(f"{error} {_STATE_LOST}")
+            elif turn.attempts < MOST_ATTEMPTS:
+                if client.idle:
+                    self._waiting.appendleft(client)
+                client.again.append(turn)
+                self.resent += turn.rows
+                return
+            else:
+                error = StreamerError(f"{error} The same input failed {turn.attempts} times.")
+        self.failed += client.fail(turn.request, error)
+        if client.live and client.worker not in self._workers:
+            client.worker = None
+
+    def _refuse_if_hopeless(self, client: Client) -> None:
+        if self._closed:
+            reason = "the run has ended."
+        elif client.worker is not None and client.worker not in self._workers:
+            reason = f"{self._absence} {_STATE_LOST}"
+            client.worker = None if client.live else client.worker
+        elif self._workers:
+            return
+        elif client.live:
+            reason = f"it is down: {self._absence}"
+        elif monotonic() - self._absent_since >= PATIENCE_S:
+            reason = f"it has been down for {PATIENCE_S:g} s: {self._absence}"
+        else:
+            return
+        self._waiting.remove(client)
+        for request in client.withdraw():
+            self.failed += client.fail(request, StreamerError(reason))
+
+
+_STATE_LOST = "The model keeps state inside itself, which is lost, so it cannot be tried again."

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from time import thread_time
 
 import numpy as np
@@ -14,45 +13,47 @@ from streamer.core.spec import TensorSpec
 
 
 class Worker:
-    """Every method is called on one and the same thread."""
-
     def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+        self.backend = backend
+        #: What really runs each model, by its name.
+        self.runs_on: dict[str, str] = {}
         self._instances: dict[Hashable, Instance] = {}
 
-    def open(self, models: Sequence[Model]) -> float:
-        """Tries each model, as some runtimes refuse one only when it first runs.
-
-        Returns the processor time that the slowest takes for a row, once it is warm.
-        """
-        self._backend.open([model.file for model in models])
-        slowest_s = 0.0
+    def open(self, models: Sequence[Model]) -> None:
+        """Tries each model, as some runtimes refuse one only when it first runs."""
+        self.backend.open([model.file for model in models])
         for model in models:
-            trial = partial(self.run, model, None, model.zeros(1), model.initial_state())
-            trial()
-            began = thread_time()
-            trial()
-            slowest_s = max(slowest_s, thread_time() - began)
-            self.release(None)
-        return slowest_s
+            self.trial(model)
+
+    def trial(self, model: Model) -> float:
+        """The processor time that a row of zeros takes."""
+        self.runs_on[model.name] = self._instance(model, None).where
+        began = thread_time()
+        self.run(model, None, model.zeros(1), model.initial_state())
+        seconds = thread_time() - began
+        self.release(None)
+        return seconds
+
+    def has_loaded(self, model: Model, stream: Hashable) -> bool:
+        return not model.info.keeps_state or stream in self._instances
 
     def run(
         self, model: Model, stream: Hashable, inputs: Tensors, state: Tensors
     ) -> tuple[Tensors, Tensors]:
-        """Runs each row in turn. Returns the rows of each output, and the state after the last."""
-        key = stream if model.info.keeps_state else model
-        if key not in self._instances:
-            self._instances[key] = self._backend.load(model.file)
-        run, feed = self._instances[key].run, {**model.constants, **state}
-        answers = []
-        for row in range(len(next(iter(inputs.values())))):
-            for name, array in inputs.items():
-                feed[name] = array[row, ...]
-            answers.append(run(feed))
-            if model.state:
-                feed.update(_fed_back(model, answers[-1]))
-        outputs = {tensor.name: _stacked(answers, tensor) for tensor in model.outputs}
-        return outputs, {name: feed[name] for name in state}
+        """Returns the rows of each output, and the state after the last."""
+        instance, rows = self._instance(model, stream), len(next(iter(inputs.values())))
+        calls = [dict(model.constants) for _ in range(rows)]
+        for name, array in inputs.items():
+            for row, call in enumerate(calls):
+                call[name] = array[row, ...]
+        if model.state:
+            answers = []
+            for call in calls:
+                answers.append(instance.run({**call, **state}))
+                state = _fed_back(model, answers[-1])
+        else:
+            answers = instance.run_all(calls)
+        return {tensor.name: _stacked(answers, tensor) for tensor in model.outputs}, state
 
     def release(self, stream: Hashable) -> None:
         """Frees a stream's own instance, if it has one."""
@@ -61,14 +62,21 @@ class Worker:
 
     def close(self) -> None:
         with ExitStack() as stack:
-            stack.callback(self._backend.close)
+            stack.callback(self.backend.close)
             for key in list(self._instances):
                 stack.callback(self.release, key)
+
+    def _instance(self, model: Model, stream: Hashable) -> Instance:
+        key = stream if model.info.keeps_state else model
+        if key not in self._instances:
+            self._instances[key] = self.backend.load(model.file)
+        return self._instances[key]
 
 
 def _stacked(answers: list[Tensors], row: TensorSpec) -> Array:
     """One output's rows, with the row axis in place of the model's own batch axis."""
-    stacked = np.array([answer[row.name] for answer in answers])
+    arrays = [answer[row.name] for answer in answers]
+    stacked = np.array(arrays) if len(arrays) > 1 else np.asarray(arrays[0])[None]
     batched = stacked.ndim == len(row.shape) + 2 and stacked.shape[1] == 1
     return stacked[:, 0] if batched else stacked
 

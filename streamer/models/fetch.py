@@ -1,6 +1,5 @@
 """Finds a file by its path, or by its URL and hash, downloading it only if it is nowhere here."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable
@@ -10,6 +9,9 @@ from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
 from streamer.core.errors import SpecError
+from streamer.core.hashing import sha256_of
+
+__all__ = ["FileTable", "Progress", "cache_folder", "sha256_of"]
 
 #: Takes a file's name, the bytes so far, and the bytes in all (0 if the server does not say).
 Progress = Callable[[str, int, int], object]
@@ -56,7 +58,7 @@ class FileTable:
             return self.path
         folders = filter(None, os.environ.get("STREAMER_MODEL_PATH", "").split(os.pathsep))
         copies = [Path(folder).expanduser() / self.file_name for folder in folders]
-        cached = _cache_folder() / wanted / self.file_name
+        cached = cache_folder() / wanted / self.file_name
         others = ""
         for copy in filter(Path.is_file, [*copies, cached]):
             if (found := sha256_of(copy)) == wanted:
@@ -86,12 +88,7 @@ class FileTable:
         )
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("STREAMER_CACHE") or user_cache_path("streamer")) / "models"

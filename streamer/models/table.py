@@ -26,6 +26,9 @@ class ModelTable(FileTable):
         Sequence[FileTable], "Companions such as weights, each { path } or { url, sha256 }."
     ] = ()
     device: Annotated[str | None, "By default, the CPU runtime for the file's suffix."] = None
+    fallback: Annotated[
+        str | None, "Another model with the same outputs, for when this one's device is down."
+    ] = None
     id: Annotated[Index | None, "Which model, in a file that holds several."] = None
     layout: Annotated[Layout | None, "For a .nef, the order of the outputs' axes."] = None
     labels: Annotated[list[str] | Path | None, "Class names, or a text or CSV file of them."] = None
@@ -105,6 +108,26 @@ class ModelTable(FileTable):
                     f"state: output {outputs[given]} does not fit input {inputs[taken]}. "
                     "Pair each output with the input that takes it."
                 )
+
+
+def with_fallback(model: Model, fallback: Model) -> Model:
+    if fallback.device == model.device:
+        raise SpecError(
+            f'fallback "{fallback.name}" is also on "{model.device}", so the two would go down '
+            "together. Put it on another device."
+        )
+    for other in fallback.chain:
+        theirs = model.paired_outputs(other)
+        if len(theirs) != len(model.outputs) or not all(
+            fits(mine.shape, its.shape) for mine, its in zip(model.outputs, theirs, strict=True)
+        ):
+            raise SpecError(
+                f'fallback "{other.name}" gives {", ".join(map(str, other.outputs))}, but this '
+                f"model gives {', '.join(map(str, model.outputs))}. Use outputs to make them match."
+            )
+        if model.labels and other.labels and model.labels != other.labels:
+            raise SpecError(f'fallback "{other.name}" has other labels. Give both the same.')
+    return replace(model, fallback=fallback)
 
 
 def _unknown(key: str, kind: str, names: Iterable[str], known: Iterable[str]) -> list[str]:

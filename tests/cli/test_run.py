@@ -34,6 +34,8 @@ def wait(packet, seconds: float):
     return packet
 """
 
+STARTED = 'info: model "tones" runs on litert: the CPU\n'
+
 
 @pytest.fixture(autouse=True)
 def files(tone_model):
@@ -55,7 +57,7 @@ def slowed(seconds):
 def test_results_go_to_standard_output_and_nothing_else_is_said():
     done = streamer("run", "p.toml", "--input", "tones.wav")
     assert [line.split()[2] for line in done.stdout.splitlines()] == ["low", "high"]
-    assert done.stderr == ""
+    assert done.stderr == STARTED
 
 
 def test_standard_input_gives_the_same_events_as_the_file():
@@ -136,7 +138,7 @@ def test_a_closed_pipe_ends_the_run_quietly(output):
         assert b"low" in process.stdout.readline()
         process.stdout.close()
         assert process.wait(10) == 0
-    assert text_of("err.txt") == ""
+    assert text_of("err.txt") == STARTED
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,7 @@ def test_a_signal_drains_the_queues_and_ends_open_events(number, live, status):
     kinds = [record["event"]["kind"] for record in records(text_of("o.jsonl"))]
     assert kinds == ["start", "end"] * (len(kinds) // 2)
     assert not any(queue["queued"] for queue in json.loads(text_of("s.json"))["queues"])
-    assert text_of("err.txt") == ""
+    assert text_of("err.txt") == STARTED
 
 
 @pytest.mark.parametrize(("signals", "deadline_s"), [(1, 5), (2, 2.5)])

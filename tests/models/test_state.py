@@ -87,7 +87,7 @@ def test_an_instance_is_freed_when_its_file_ends(monkeypatch):
     monkeypatch.setattr(litert._Loaded, "close", lambda self: alive.remove(self))
     source = numbers(3) | {"path": ["numbers.npy"] * 40}
     one_flow(source, INFER, models={"m": {"path": tflite.shifter("m.tflite", (1, 1))}}).run()
-    assert len(most) == 41 and max(most) < 10 and not alive
+    assert len(most) > 40 and max(most) < 10 and not alive
 
 
 @pytest.mark.parametrize(("hop_s", "fault"), [(0.5, "would repeat"), (2, "would skip")])

@@ -79,6 +79,10 @@ def sum_and_difference(path, shape=(1, 2)):
     return m.save(path, [a, b], [total, difference])
 
 
+def summed_and_subtracted(inputs):
+    return {"sum": inputs["a"] + inputs["b"], "difference": inputs["a"] - inputs["b"]}
+
+
 def shifter(path, shape=(1, 3, 40)):
     """Keeps state inside itself: gives each input plus the one before."""
     b = Builder()

@@ -11,8 +11,6 @@ from streamer.config.pipeline import Pipeline
 from streamer.core.batch import Batch
 from streamer.core.packet import Packet
 
-__all__ = ["run_stage"]
-
 
 def run_stage(
     stage: Any,
