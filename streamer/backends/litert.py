@@ -4,14 +4,15 @@ import os
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from ctypes.util import find_library
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from annotated_types import Le
 
+from streamer.backends.delegate import Settings, load_delegate, share_taken
 from streamer.core.backend import Backend, Instance, ModelFile, ModelInfo
 from streamer.core.errors import SpecError
 from streamer.core.options import Count
@@ -20,6 +21,13 @@ from streamer.core.quantization import Quantization
 from streamer.core.spec import TensorSpec
 from streamer.models.metadata import tflite_metadata
 
+try:
+    from ai_edge_litert import interpreter as runtime
+except ImportError:  # 32-bit Arm has only its forerunner
+    from tflite_runtime import interpreter as runtime
+
+Interpreter = Any
+_WITHOUT_XNNPACK = runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 # These keep state in resource variables, or in tensors marked as variable.
 _STATEFUL_OPERATORS = {
     "ASSIGN_VARIABLE",
@@ -31,20 +39,39 @@ _STATEFUL_OPERATORS = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
     "UNIDIRECTIONAL_SEQUENCE_RNN",
 }
+KNOWN_DELEGATES = ("edgetpu", "armnnDelegate", "vx_delegate", "ethosu_delegate", "teflon")
 _first_allocation = threading.Lock()
 
 
 @dataclass(kw_only=True)
 class LiteRT(Backend):
-    """Runs .tflite models on the CPU."""
+    """Runs .tflite models on the CPU, or through a delegate such as Coral's or Arm NN's."""
 
     threads: Annotated[Count, Le(64), "Threads that one inference may use."] = 1
+    library: Annotated[str | None, "A delegate's library, such as libedgetpu.so.1."] = None
+    options: Annotated[Settings, "The delegate's own."] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.options and not self.library:
+            raise SpecError("options are for a delegate. Name its library too.")
+        self._delegate: Any = None
+        if self.library:
+            self.isolation = "process"  # a vendor's library can hang or abort
+
+    @classmethod
+    def discover(cls) -> list[dict[str, str]]:
+        package = runtime.__name__.partition(".")[0]
+        delegates = (name for name in KNOWN_DELEGATES if find_library(name))
+        return [{"name": f"the CPU ({package})", "use": "the default for .tflite"}] + [
+            {"name": name, "use": f'library = "{find_library(name)}"'} for name in delegates
+        ]
 
     def describe(self, model: ModelFile) -> ModelInfo:
         content = model.path.read_bytes()
         with _translated(model):
-            plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # which allocates at once
-            interpreter = Interpreter(model_content=content, experimental_op_resolver_type=plain)
+            interpreter = runtime.Interpreter(
+                model_content=content, experimental_op_resolver_type=_WITHOUT_XNNPACK
+            )
             operators = Counter(each["op_name"] for each in interpreter._get_ops_details())
             inputs = _named(interpreter.get_input_details())
             shapes = _resize(interpreter, model)
@@ -63,14 +90,30 @@ class LiteRT(Backend):
             keeps_state=not _STATEFUL_OPERATORS.isdisjoint(operators),
         )
 
+    def open(self, models: Sequence[ModelFile]) -> None:
+        if self.library:
+            self._delegate = load_delegate(runtime.load_delegate, self.library, self.options)
+
     def load(self, model: ModelFile) -> Instance:
+        # XNNPACK's nodes could not be told from the delegate's.
+        delegated = {
+            "experimental_delegates": [self._delegate],
+            "experimental_op_resolver_type": _WITHOUT_XNNPACK,
+        }
         with _translated(model):
             # From bytes: a mapped file that someone then shortens would kill the process.
             content = model.path.read_bytes()
-            interpreter = Interpreter(model_content=content, num_threads=self.threads)
+            interpreter = runtime.Interpreter(
+                model_content=content,
+                num_threads=self.threads,
+                **(delegated if self.library else {}),
+            )
             _resize(interpreter, model)
             _allocate(interpreter)
-        return _Loaded(interpreter)
+        loaded = _Loaded(interpreter)
+        if self.library:
+            loaded.where = share_taken(interpreter, self.library)
+        return loaded
 
 
 class _Loaded(Instance):
@@ -150,7 +193,7 @@ def _translated(model: ModelFile) -> Iterator[None]:
     except (ValueError, RuntimeError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         if "edgetpu" in reason:
-            advice = "It is compiled for an Edge TPU. Use the model's CPU version."
+            advice = 'It is compiled for an Edge TPU. Give its device library = "libedgetpu.so.1".'
         elif isinstance(error, RuntimeError):
             advice = "Export it with LiteRT's built-in operators only, and check any shapes."
         else:
