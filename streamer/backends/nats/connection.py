@@ -1,0 +1,128 @@
+"""Reaching a NATS server, and the subjects that pipelines and workers meet on."""
+
+import os
+import ssl
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
+
+from streamer.core.errors import DeviceLost, SpecError, require
+from streamer.core.secrets import conceal
+
+#: The queue group that all workers join.
+GROUP = "streamer"
+HEARTBEAT_S = 0.5
+
+
+def model_subject(model: str) -> str:
+    """Any one worker that has the model takes what is sent here."""
+    return f"streamer.model.{model}"
+
+
+def worker_subject(worker: str) -> str:
+    return f"streamer.worker.{worker}"
+
+
+def heartbeat_subject(model: str) -> str:
+    return f"streamer.here.{model}"
+
+
+def roll_call_subject(model: str) -> str:
+    """Asks for a heartbeat at once."""
+    return f"streamer.who.{model}"
+
+
+@dataclass(kw_only=True)
+class Server:
+    url: Annotated[str, "nats://host:4222, or tls://. Several of one cluster go between commas."]
+    username: Annotated[str | None, "If it is not in the URL."] = None
+    password: Annotated[str | None, 'Best given as { env = "NAME" }.'] = None
+    token: Annotated[str | None, "In place of a user name and password."] = None
+    credentials: Annotated[Path | None, "A .creds file."] = None
+    ca_file: Annotated[Path | None, "The certificate that signed the server's."] = None
+    cert_file: Annotated[Path | None, "A certificate to show to the server."] = None
+    key_file: Annotated[Path | None, "Its key, if that is a separate file."] = None
+
+    def __post_init__(self) -> None:
+        self._addresses = []
+        for url in map(str.strip, self.url.split(",")):
+            scheme, _, rest = url.rpartition("://")
+            login, _, host = rest.rpartition("@")
+            name, has_password, password = map(unquote, login.partition(":"))
+            if has_password:
+                self.username, self.password = name, password
+            elif name:
+                self.token = name
+            self._addresses.append(_address(scheme or "nats", host))
+        for secret in filter(None, (self.password, self.token)):
+            conceal(secret, "***")
+        for file in (self.credentials, self.ca_file, self.cert_file, self.key_file):
+            if file and not file.is_file():
+                raise SpecError(f"there is no file {file}. Check the path.")
+
+    @property
+    def address(self) -> str:
+        return ", ".join(self._addresses)
+
+    async def connect(self, on_close: Callable[[], Awaitable[None]] | None = None) -> Any:
+        """One connection, which stays closed once it is lost."""
+        nats, errors = require("nats", "nats"), list[Exception]()
+
+        async def note(error: Exception) -> None:
+            errors[:] = [error]
+
+        client = nats.NATS()
+        try:
+            await client.connect(
+                self._addresses,
+                user=self.username,
+                password=self.password,
+                token=self.token,
+                user_credentials=self.credentials and str(self.credentials),
+                tls=self._tls(),
+                error_cb=note,
+                closed_cb=on_close,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=5,
+                ping_interval=2,
+                max_outstanding_pings=4,
+            )
+        except (OSError, nats.errors.Error) as error:
+            raise DeviceLost(f"NATS at {self.address} {_why([error, *errors][-1])}") from None
+        return client
+
+    def _tls(self) -> ssl.SSLContext | None:
+        if not (self.ca_file or self.cert_file):
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file)
+        except ssl.SSLError:
+            raise SpecError("ca_file, cert_file and key_file must be matching PEM files.") from None
+        return context
+
+
+def _address(scheme: str, host: str) -> str:
+    try:
+        parts = urlsplit(f"{scheme}://{host}")
+        if scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
+            return f"{scheme}://{parts.netloc}"
+    except ValueError:
+        pass
+    raise SpecError('url must look like "nats://host:4222" or "tls://host:4222".')
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"has a certificate that is not trusted ({error.verify_message}). Give its CA file."
+    if "authorization" in str(error).lower():
+        return "refused the credentials. Check the user name, password or token."
+    reason = str(error).removeprefix("nats: ") or "timed out"
+    if isinstance(error, ConnectionError) and error.errno:
+        reason = os.strerror(error.errno)
+    return f"cannot be reached ({reason}). Check the URL, and that nats-server is running."
