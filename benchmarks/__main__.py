@@ -6,7 +6,17 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["from_file", "live", "footprint", "gate", "spotting", "video", "cameras", "arrivals"]
+NAMES = [
+    "from_file",
+    "live",
+    "footprint",
+    "gate",
+    "spotting",
+    "video",
+    "cameras",
+    "arrivals",
+    "transports",
+]
 
 
 def main(names: list[str]) -> None:
