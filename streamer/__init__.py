@@ -8,21 +8,37 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamer.config.pipeline import Pipeline, load
+    from streamer.core.backend import Backend, Instance, ModelFile, ModelInfo
     from streamer.core.batch import Batch
-    from streamer.core.errors import PipelineError, RunError, SpecError, StreamerError
+    from streamer.core.errors import (
+        DeviceFault,
+        DeviceLost,
+        PipelineError,
+        RunError,
+        SpecError,
+        StreamerError,
+    )
     from streamer.core.findings import Detection, Keypoint
     from streamer.core.packet import Packet
+    from streamer.core.quantization import Quantization
     from streamer.core.result import Result
     from streamer.core.spec import Spec, TensorSpec
     from streamer.engine.run import Run
 
 __all__ = [
+    "Backend",
     "Batch",
     "Detection",
+    "DeviceFault",
+    "DeviceLost",
+    "Instance",
     "Keypoint",
+    "ModelFile",
+    "ModelInfo",
     "Packet",
     "Pipeline",
     "PipelineError",
+    "Quantization",
     "Result",
     "Run",
     "RunError",
@@ -38,6 +54,7 @@ _HOMES = [
     "core.findings",
     "core.spec",
     "core.packet",
+    "core.backend",
     "core.batch",
     "core.result",
     "engine.run",
