@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,11 +15,21 @@ class Quantization:
     scale: tuple[float, ...]
     zero_point: tuple[int, ...]
     axis: int = -1  # negative, so that it holds whatever row axes are put in front
+    #: For hardware whose rule is real = stored / divisor. `scale` is then its reciprocal, by which
+    #: the last bit can differ.
+    divisor: tuple[float, ...] = ()
+
+    @classmethod
+    def dividing_by(cls, divisor: tuple[float, ...], axis: int = -1) -> Self:
+        return cls(tuple(1 / each for each in divisor), (0,) * len(divisor), axis, divisor)
 
     def quantize(self, real: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
         """Rounds to the nearest step, and saturates."""
         with np.errstate(over="ignore"):
-            steps = np.asarray(real / self._along_axis(self.scale))
+            if self.divisor:
+                steps = np.asarray(real * self._along_axis(self.divisor))
+            else:
+                steps = np.asarray(real / self._along_axis(self.scale))
         np.rint(steps, out=steps)
         steps += self._along_axis(self.zero_point)
         return saturate(steps, dtype)
@@ -27,7 +37,10 @@ class Quantization:
     def dequantize(self, stored: NDArray[Any]) -> NDArray[np.float32]:
         real = stored.astype(np.float32)
         real -= self._along_axis(self.zero_point)
-        real *= self._along_axis(self.scale)
+        if self.divisor:
+            real /= self._along_axis(self.divisor)
+        else:
+            real *= self._along_axis(self.scale)
         return real
 
     def _along_axis(self, values: tuple[float, ...]) -> Any:

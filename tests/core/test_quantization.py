@@ -41,6 +41,17 @@ def test_it_rounds_to_the_nearest_step():
     assert Quantization((0.5,), (10,)).quantize(real, "int8").tolist() == [9, 10, 10, 11, 12]
 
 
+def test_a_divisor_gives_the_bits_of_a_division():
+    divisor, stored = np.array([[9.258507], [0.393569]], "f4"), np.arange(-128, 128, dtype="i1")
+    stored, exact = np.stack([stored, stored]), stored.astype("f4") / divisor
+    quantization = Quantization.dividing_by(tuple(divisor.ravel().tolist()), -2)
+    multiplying = Quantization(quantization.scale, quantization.zero_point, -2)
+
+    assert quantization.dequantize(stored).tobytes() == exact.tobytes()
+    assert multiplying.dequantize(stored).tobytes() != exact.tobytes()
+    assert np.array_equal(quantization.quantize(exact, "int8"), stored)
+
+
 def test_one_models_integers_are_requantized_for_the_next():
     wanted = TensorSpec("x", (1, 2), "uint8", Quantization((0.5,), (100,)))
     rows = np.array([[-10, 10]], "i1")
