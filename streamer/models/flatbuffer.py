@@ -1,4 +1,4 @@
-"""Reads FlatBuffer tables by slot number, with no schema and no generated code."""
+"""Reads and writes FlatBuffer tables by slot number, with no schema and no generated code."""
 
 import struct
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import Any
 
 #: What reading a damaged buffer raises.
 DAMAGED = (struct.error, ValueError)
+#: Tables and numbers take far more memory than their bytes, so a damaged count must not be trusted.
+LONGEST_LIST = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,10 @@ class Table:
         return Table(self.data, self._follow(at)) if (at := self._field(slot)) else None
 
     def tables(self, slot: int) -> list["Table"]:
-        return [Table(self.data, self._follow(at)) for at in self._vector(slot, 4)]
+        return [Table(self.data, self._follow(at)) for at in self._list(slot, 4)]
 
     def numbers(self, slot: int, kind: str) -> tuple[Any, ...]:
-        items = self._vector(slot, struct.calcsize(kind))
+        items = self._list(slot, struct.calcsize(kind))
         return struct.unpack_from(f"<{len(items)}{kind}", self.data, items.start)
 
     def content(self, slot: int) -> bytes:
@@ -49,6 +51,11 @@ class Table:
     def _follow(self, at: int) -> int:
         return at + int(_read("I", self.data, at))
 
+    def _list(self, slot: int, size: int) -> range:
+        if len(items := self._vector(slot, size)) > LONGEST_LIST:
+            raise ValueError(f"a list claims {len(items):,} items")
+        return items
+
     def _vector(self, slot: int, size: int) -> range:
         if not (at := self._field(slot)):
             return range(0)
@@ -57,6 +64,38 @@ class Table:
         if stop > len(self.data):
             raise ValueError("a vector runs past the end")
         return range(start, stop, size)
+
+
+def build(root: dict[int, Any]) -> bytes:
+    """A table is a dict by slot, of 32-bit numbers, text, bytes, tables and lists."""
+    out = bytearray(4)
+    _put(out, 0, root)
+    return bytes(out)
+
+
+def _put(out: bytearray, at: int, value: Any) -> None:
+    """Fills the word at `at` with a number, or with the offset of anything else, which it adds."""
+    if isinstance(value, int | float):
+        kind = "f" if isinstance(value, float) else "i" if value < 0 else "I"
+        struct.pack_into(f"<{kind}", out, at, value)
+        return
+    if isinstance(value, str | bytes):
+        content = value.encode() if isinstance(value, str) else value
+        _put(out, at, len(out) - at)
+        out += struct.pack("<I", len(content)) + content + bytes(4 - len(content) % 4)
+        return
+    first = len(value)
+    if isinstance(value, dict):
+        offsets = [0] * (max(value, default=0) // 2 * 2 + 2)  # an even count keeps words aligned
+        for place, slot in enumerate(value, 1):
+            offsets[slot] = 4 * place
+        first, value = 4 + 2 * len(offsets), list(value.values())
+        out += struct.pack(f"<{2 + len(offsets)}H", first, 4 + 4 * len(value), *offsets)
+    start = len(out)
+    _put(out, at, start - at)
+    out += struct.pack("<I", first) + bytes(4 * len(value))
+    for place, item in enumerate(value, 1):
+        _put(out, start + 4 * place, item)
 
 
 def _read(kind: str, data: bytes, at: int) -> Any:
