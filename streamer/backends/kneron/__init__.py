@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from streamer.backends.kneron import firmware, ports
-from streamer.backends.kneron.chips import KL730, Chip
+from streamer.backends.kneron.chips import KL720, KL730, Chip
 from streamer.backends.kneron.combine import COMPILE_TOGETHER
 from streamer.backends.kneron.dongle import Dongle
-from streamer.backends.kneron.exchange import Exchange
+from streamer.backends.kneron.exchange import RESET_S, Exchange
 from streamer.backends.kneron.ioinfo import named
 from streamer.backends.kneron.link import Link
 from streamer.backends.kneron.nef import Compiled, Nef, read_nef
@@ -24,6 +24,7 @@ from streamer.core.options import NonNegative
 from streamer.core.packet import Tensors
 from streamer.core.secrets import log
 
+TIMEOUT_S = 5.0
 _OUTPUT_LAYOUTS = ("16W1C8B", "1W16C8B", "8W1C16B")
 
 
@@ -34,9 +35,7 @@ class Kneron(Backend):
     serial: Annotated[
         str | list[str] | None, "Which dongle, or a list for a pool. By default, all that are here."
     ] = None
-    port: Annotated[str | list[str] | None, 'In place of serial, a USB port such as "1-3.2".'] = (
-        None
-    )
+    port: Annotated[str | list[str] | None, 'In place of serial, a USB port: "1-3.2".'] = None
     firmware: Annotated[
         Path | None, "The folder of Kneron's firmware files, for a dongle with none in its flash."
     ] = None
@@ -48,20 +47,17 @@ class Kneron(Backend):
     inference_s: Annotated[NonNegative, "With simulate, the least time for an inference."] = 0.0
 
     isolation = "process"
-    timeout_s = 5.0
+    timeout_s = TIMEOUT_S
+    grace_s = RESET_S
 
     def __post_init__(self) -> None:
         if self.serial and self.port:
             raise SpecError("give either serial or port.")
-        for key, given, pattern, form in (
-            ("serial", self.serial, r"[0-9a-fA-F]{8}", '8 hexadecimal digits, as in "C506203C"'),
-            ("port", self.port, r"\d+-\d+(\.\d+)*", 'a bus and its ports, as in "1-3.2"'),
-        ):
-            for value in (values := _listed(given)):
-                if not re.fullmatch(pattern, value):
-                    raise SpecError(f'{key} "{value}" must be {form}. See `streamer devices`.')
-            if len({value.upper() for value in values}) < len(values):
-                raise SpecError(f"{key} names one dongle twice. Remove one.")
+        # Kneron's tools print a serial with 0x.
+        self._serials = [each.removeprefix("0x").upper() for each in _listed(self.serial)]
+        self._ports = _listed(self.port)
+        _check_each("serial", self._serials, r"[0-9A-F]{8}", '8 hexadecimal digits: "C506203C"')
+        _check_each("port", self._ports, r"\d+-\d+(\.\d+)*", 'a bus and its ports: "1-3.2"')
         self._held = ExitStack()
 
     @classmethod
@@ -80,9 +76,9 @@ class Kneron(Backend):
 
     def units(self) -> Sequence[Mapping[str, Any]]:
         if self.serial:
-            return [{"serial": serial} for serial in _listed(self.serial)]
+            return [{"serial": serial} for serial in self._serials]
         if self.port or self.simulate:
-            return [{"port": port} for port in _listed(self.port)] or [{}]
+            return [{"port": port} for port in self._ports] or [{}]
         # A lone dongle is not tied to its port, so it can come back in another.
         found = ports.plugged_in(ports.libusb)
         return [{"port": plugged.port} for plugged in found] if len(found) > 1 else [{}]
@@ -90,14 +86,15 @@ class Kneron(Backend):
     def open(self, models: Sequence[ModelFile]) -> None:
         nef = self._nef = _only_nef(models)
         used = [_compiled(nef, model) for model in models]
-        serial, port = (next(iter(_listed(given)), None) for given in (self.serial, self.port))
+        serial, port = next(iter(self._serials), None), next(iter(self._ports), None)
         bus: ports.Bus = ports.libusb
         if self.simulate:
             self._answering = self._twins(nef, models)
             for twin in self._answering.values():
                 twin.open(self._held)
             bus = simulated_bus(nef.chip, self._answering, self.inference_s, serial, port)
-        link = Link(bus, ports.choose(bus, nef.chip, serial, port))
+        plugged = ports.choose(bus, nef.chip, serial, port)
+        link = Link(bus, replace(plugged, simulated=self.simulate))
         self._held.callback(link.close)
         dongle = self._dongle = Dongle(link, None if self.simulate else self.firmware)
         dongle.start(nef)
@@ -108,7 +105,7 @@ class Kneron(Backend):
             )
         for model in used:
             _check_room(model, nef.chip, dongle.queues)
-        self._exchange = Exchange(dongle, self.timeout_s or Kneron.timeout_s or 0)
+        self._exchange = Exchange(dongle, self.timeout_s or TIMEOUT_S)
         self._held.callback(self._exchange.close)
         # Even with no buffer to spare, a second caller packs its input while the first one runs.
         self.in_flight = max(2, dongle.queues.input_count // max(len(m.inputs) for m in used))
@@ -128,7 +125,8 @@ class Kneron(Backend):
 
     def _twins(self, nef: Nef, models: Sequence[ModelFile]) -> dict[int, Twin]:
         used = [named(nef, nef.model(model.id), model.files.values()) for model in models]
-        return pair_up(_listed(self.twin), used)
+        rest = [each for each in nef.models if each.id not in {model.id for model in used}]
+        return pair_up(_listed(self.twin), used + rest)
 
 
 class _Loaded(Instance):
@@ -144,12 +142,20 @@ def _listed(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [] if given is None else [given]
 
 
+def _check_each(key: str, values: list[str], pattern: str, form: str) -> None:
+    for value in values:
+        if not re.fullmatch(pattern, value):
+            raise SpecError(f'{key} "{value}" must be {form}. `streamer devices` shows them.')
+    if len(set(values)) < len(values):
+        raise SpecError(f"{key} names one dongle twice. Remove one.")
+
+
 def _only_nef(models: Sequence[ModelFile]) -> Nef:
     first, *others = (read_nef(path) for path in dict.fromkeys(model.path for model in models))
     for other in others:
         if other.content != first.content:
             way_out = COMPILE_TOGETHER
-            if first.chip.name == other.chip.name == "KL720":
+            if first.chip is other.chip is KL720:
                 way_out = (
                     f"Combine them with `streamer convert {first.path} {other.path} --to nef "
                     "-o both.nef`, and pick each model by id."

@@ -12,8 +12,8 @@ from streamer.backends.kneron.results import read_header, read_outputs
 from streamer.core.errors import DeviceFault, DeviceLost, StreamerError
 from streamer.core.packet import Tensors
 
-#: For each transfer of a reset, and for how much of a reset is not charged to the next request.
-RESET_STEP_S, RESET_GRACE_S = 0.25, 0.5
+#: The time for a reset, which is not charged to the request that makes it: a drain and three steps.
+RESET_S, RESET_STEP_S = 1.0, 0.25
 #: A dongle that answers commands but fails this many inferences in a row needs a reboot.
 MOST_FAILURES = 12
 
@@ -41,7 +41,7 @@ class Exchange:
         try:
             with self._sending:
                 self._recover()
-                deadline = min(monotonic(), began + RESET_GRACE_S) + self._timeout_s
+                deadline = min(monotonic(), began + RESET_S) + self._timeout_s
                 number = self._number = (self._number + 1) & 0xFFFFFFFF
                 before, ended = self._latest, threading.Event()
                 self._latest = ended

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,8 +77,13 @@ def _described(nef: Nef, model: Compiled, companions: Iterable[Path]) -> Compile
         if listed:
             raise SpecError(f"{misfit}. List the ioinfo file that was compiled with it.")
         if len(nef.models) == 1:
-            log.warning(f"{misfit}, so its names are not used")
+            _warn_once(f"{misfit}, so its names are not used")
     return model
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def _id_in(path: Path) -> int | None:

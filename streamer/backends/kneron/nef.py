@@ -47,8 +47,7 @@ class Compiled:
         if chip is not KL730:
             return DATA_START[chip] + self.output_bytes
         records = sum(
-            77 + len(t.name.encode()) + 12 * len(t.shape) + 5 * len(t.scale)
-            for t in self.outputs
+            77 + len(t.name.encode()) + 12 * len(t.shape) + 5 * len(t.scale) for t in self.outputs
         )
         return 64 + 60 * len(self.inputs) + records + self.output_bytes
 

@@ -39,9 +39,10 @@ class Plugged:
     chip: Chip
     #: The bus and the chain of hub ports, as Linux writes them. It outlasts a reboot.
     port: str
+    simulated: bool = False
 
     def __str__(self) -> str:
-        return f"the {self.chip} at port {self.port}"
+        return f"the {'simulated ' * self.simulated}{self.chip} at port {self.port}"
 
     @property
     def state(self) -> State:
@@ -92,7 +93,9 @@ class Plugged:
     def _explained(self, error: OSError) -> DeviceFault:
         match error.errno:
             case errno.ETIMEDOUT:
-                return DeviceFault(f"{self} did not answer in time.")
+                return DeviceFault(
+                    f"{self} did not answer in time. For a slow model, raise timeout_s."
+                )
             case errno.EACCES:
                 return DeviceLost(
                     f"you have no permission to use {self}. Join the plugdev group, put this line "
@@ -124,7 +127,7 @@ def choose(bus: Bus, chip: Chip, serial: str | None, port: str | None) -> Plugge
     everyone, unreadable = plugged_in(bus), None
     for each in sorted(everyone, key=lambda each: each.chip is not chip):
         try:
-            if port in (None, each.port) and (not serial or serial.upper() == each.serial()):
+            if port in (None, each.port) and (not serial or serial == each.serial()):
                 return each
         except DeviceFault as fault:
             unreadable = fault

@@ -22,8 +22,8 @@ KL730_HEADER = struct.Struct("<4I8x4I8xI")
 KL520_RECORD = struct.Struct("<3IifI")
 #: Offset, length, format, height, width, channels, index, radix, scale.
 KL720_RECORD = struct.Struct("<2I8xI12x4Iif")
-#: Index, format, batch, channels, height, width, length, scale, radix, offset.
-KL630_RECORD = struct.Struct("<6I4xIfiI8x")
+#: Index, format, batch, channels, height, width, scale, radix, offset, padded length.
+KL630_RECORD = struct.Struct("<6I8xfi2I4x")
 #: Index, format, rank, the shape's type and offset, the count of radixes and scales, the type and
 #: offset of each of those, and the data's length and offset.
 KL730_RECORD = struct.Struct("<I8x4I20x7I")
@@ -114,7 +114,7 @@ def _kl720(chip: Chip, message: bytes, first: int, count: int) -> Iterator[_Reco
 
 
 def _kl630(chip: Chip, message: bytes, first: int, count: int) -> Iterator[_Record]:
-    for index, form, *shape, size, scale, radix, at in _table(KL630_RECORD, message, first, count):
+    for index, form, *shape, scale, radix, at, size in _table(KL630_RECORD, message, first, count):
         yield _Record(index, (form, tuple(shape), radix, scale), DATA_START[chip] + at, size)
 
 

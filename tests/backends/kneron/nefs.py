@@ -26,10 +26,11 @@ def tensor(name, shape, layout="16W1C8B", radix=0, scale=1.0, changes=None):
     return SimpleNamespace(table=table | (changes or {}), size=size)
 
 
-def calibrated(name, samples):
-    """An 8-bit output whose range just holds the samples, as Kneron's toolchain would choose."""
-    mantissa, exponent = np.frexp(127 / max(np.abs(each).max() for each in samples))
-    return tensor(name, samples[0].shape, radix=exponent - 1, scale=2 * mantissa)
+def calibrated(name, samples, bits):
+    """An output whose range just holds the samples, as Kneron's toolchain would choose."""
+    mantissa, exponent = np.frexp((2 ** (bits - 1) - 1) / np.abs(samples).max())
+    layout = {8: "16W1C8B", 16: "8W1C16B"}[bits]
+    return tensor(name, samples[0].shape, layout, exponent - 1, 2 * mantissa)
 
 
 def model(id, inputs, outputs, **changes):
@@ -61,3 +62,17 @@ def write_firmware(folder="firmware", scpu=None, ncpu=None):
     Path(folder, "fw_ncpu.bin").write_bytes(ncpu or bytes(2 << 20))
     Path(folder, "kp_firmware.tar").write_bytes(bytes(10240))
     return Path(folder)
+
+
+X = [tensor("x", (1, 3, 8, 10), "4W4C8B")]
+#: As an old toolchain writes it, and the file that has its names.
+NAMELESS = model(
+    7, [tensor("", (1, 3, 8, 10))], [tensor("", (1, 4, 9, 1)), tensor("", (1, 2, 3, 5))]
+)
+IOINFO = {
+    "input": [{"name": "image", "shape": [1, 3, 8, 10]}],
+    "output": [
+        {"name": "boxes", "shape": [1, 4, 9, 1], "onnx_shape": [1, 4, 9]},
+        {"name": "scores", "shape": [1, 2, 3, 5]},
+    ],
+}

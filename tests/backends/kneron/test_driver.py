@@ -3,6 +3,7 @@
 import errno
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from time import monotonic
 
@@ -174,6 +175,14 @@ def test_scarce_memory_gives_fewer_buffers(nef):
         Queues.sized_for(read_nef(nef), 15 << 20)
 
 
+def test_queues_that_exist_already_are_used_as_they_are(nef, plug, start):
+    device, queues = plug(Faulty(nef)), Queues(4, BLOCK, 2, BLOCK)
+    device.control(0x40, Control.SET_HEAP, 0x8100, 0)
+    device.control(0x40, Control.CREATE_QUEUES, *queues.encoded())
+    backend, instance = start(nef)
+    assert (backend.in_flight, run_frames(instance, range(9)), device.violations) == (4, {}, [])
+
+
 def test_the_wrong_input_is_refused(nef, start):
     with pytest.raises(SpecError, match="the model takes x int8"):
         start(nef, simulate=True)[1].run({"x": frame(1).astype("f4")})
@@ -183,7 +192,7 @@ def test_dongles_are_chosen_by_serial_or_port_and_form_a_pool(nef, plug, start):
     plug(dongle_at("1-3.2", "C506203C"), dongle_at("2-1", "0000BEEF"))
     assert Kneron().units() == [{"port": "1-3.2"}, {"port": "2-1"}]
     assert Kneron(serial=["0000BEEF"]).units() == [{"serial": "0000BEEF"}]
-    assert start(nef, serial="0000beef")[1].where == "the KL720 at port 2-1, serial 0000BEEF"
+    assert start(nef, serial="0x0000beef")[1].where == "the KL720 at port 2-1, serial 0000BEEF"
     assert start(nef, port="1-3.2")[1].where.endswith("serial C506203C")
     for options, message in [
         ({"port": "2-1"}, "port 2-1 is in use"),
@@ -247,10 +256,16 @@ def test_the_listing_says_what_each_dongle_needs(plug, monkeypatch):
     assert all(need in each["use"] for need, each in zip(needs, found[1:], strict=True))
 
 
-def test_several_nefs_for_one_dongle_are_refused(nef):
-    Kneron().check([ModelFile(nef), ModelFile(write_nef("copy.nef"))])
-    with pytest.raises(SpecError, match="one NEF at a time.*streamer convert a.nef b.nef --to nef"):
-        Kneron().check([ModelFile(nef), ModelFile(write_nef("b.nef", echo(8)))])
+def test_two_models_of_one_nef_share_a_dongle_each_with_its_twin():
+    shapes = {7: (1, 3, 8, 10), 9: (1, 1, 4, 6)}
+    path = write_nef("a.nef", *(echo(id, shape=shape) for id, shape in shapes.items()))
+    files = [ModelFile(path, id=id) for id in shapes]
+    twins = [tflite.identity(f"{id}.tflite", shapes[id]) for id in (9, 7)]
+    with closing(Kneron(simulate=True, twin=twins)) as backend:
+        backend.check(files[:1])
+        backend.open(files)
+        for file in files:
+            assert backend.load(file).run({"x": np.ones(shapes[file.id], "i1")})["y"].all()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Reading, naming and combining NEFs, and refusing bad ones."""
+"""Reading NEFs and their results, and refusing bad ones."""
 
 import json
 import struct
@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from streamer.backends.kneron import Kneron
 from streamer.backends.kneron.chips import KL520, KL630, KL720, PACKINGS
-from streamer.backends.kneron.combine import checksummed, combine, nef_content
+from streamer.backends.kneron.combine import checksummed
 from streamer.backends.kneron.ioinfo import named
 from streamer.backends.kneron.nef import parse_nef, read_nef
 from streamer.backends.kneron.report import nef_models
@@ -23,21 +23,9 @@ from streamer.backends.kneron.tensor import Tensor
 from streamer.core.backend import ModelFile
 from streamer.core.errors import DeviceFault, SpecError
 from streamer.models.flatbuffer import DAMAGED
-from tests.backends.kneron.nefs import echo, model, tensor, write_nef
+from tests.backends.kneron.nefs import IOINFO, NAMELESS, X, echo, model, tensor, write_nef
 from tests.backends.kneron.recordings import FOLDER, every_case, nef_of, recorded
 from tests.support.data import ROOT
-
-X = [tensor("x", (1, 3, 8, 10), "4W4C8B")]
-NAMELESS = model(
-    7, [tensor("", (1, 3, 8, 10))], [tensor("", (1, 4, 9, 1)), tensor("", (1, 2, 3, 5))]
-)
-IOINFO = {
-    "input": [{"name": "image", "shape": [1, 3, 8, 10]}],
-    "output": [
-        {"name": "boxes", "shape": [1, 4, 9, 1], "onnx_shape": [1, 4, 9]},
-        {"name": "scores", "shape": [1, 2, 3, 5]},
-    ],
-}
 
 
 def describe(path, **options):
@@ -251,7 +239,8 @@ def test_a_result_whose_lengths_do_not_add_up_is_refused(case):
         read_header(nef.chip, message[:-16])
     with pytest.raises(DeviceFault, match="does not add up"):
         read_outputs(nef.chip, first, message[: len(message) // 2])
-    rescaled = replace(first, outputs=(replace(first.outputs[0], scale=(9.0,)), *first.outputs[1:]))
+    other = replace(first.outputs[0], scale=tuple(2 * each for each in first.outputs[0].scale))
+    rescaled = replace(first, outputs=(other, *first.outputs[1:]))
     with pytest.raises(DeviceFault, match="in the shape, layout and scale of the NEF"):
         read_outputs(nef.chip, rescaled, message)
     tracemalloc.start()
@@ -263,53 +252,6 @@ def test_a_result_whose_lengths_do_not_add_up_is_refused(case):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert refused and peak < 8 << 20
-
-
-@recorded
-def test_splitting_and_combining_a_real_file_rebuilds_it():
-    whole = read_nef(nef_of("kl720_fdfr"))
-    paths = [Path(f"{each.id}.nef") for each in whole.models]
-    for path, each in zip(paths, whole.models, strict=True):
-        path.write_bytes(nef_content([each], whole))
-
-    combine(paths, Path("both.nef"))
-
-    rebuilt = read_nef(Path("both.nef"))
-    assert (rebuilt.fw_info, rebuilt.all_models) == (whole.fw_info, whole.all_models)
-    assert [each.name for each in rebuilt.models] == [each.name for each in whole.models]
-
-
-def test_a_combined_file_keeps_its_names_and_says_that_it_is_untested():
-    paths = [write_nef("a.nef", NAMELESS), write_nef("b.nef", echo(9))]
-    Path("a_ioinfo.json").write_text(json.dumps(IOINFO))
-
-    notes = combine(paths, output := Path("out/both.nef"))
-
-    assert "untested on hardware" in notes[-1]
-    assert nef_models(output) == nef_models(paths[0]) + nef_models(paths[1])
-    assert names(describe(output, id=7)) == ["image", "boxes", "scores"]
-    assert len(list(output.parent.iterdir())) == 3
-
-
-@recorded
-def test_what_cannot_be_combined_is_refused_and_nothing_is_written():
-    a, many = write_nef("a.nef"), write_nef("many.nef", *map(echo, range(10, 26)))
-    large = [write_nef(f"{i}.nef", model(i, X, X, output_bytes=60 << 20)) for i in (1, 2)]
-    before = sorted(Path().iterdir())
-    for paths, output, message in [
-        ([a, nef_of("kl520_mobilenet")], "o.nef", "KL520, whose models hold fixed addresses"),
-        ([a, nef_of("kl730_synthetic")], "o.nef", "only KL720 files.*together"),
-        ([a, nef_of("kl720_fdfr")], "o.nef", "older toolchain"),
-        ([a, a], "o.nef", "both have a model with id 7"),
-        ([a, many], "o.nef", "17 models"),
-        (large, "o.nef", "together the models need 120 MiB"),
-        ([a, Path("none.nef")], "o.nef", "none.nef cannot be read"),
-        ([a], "a.nef", "one of the files to combine"),
-        ([a], "a.nef/o.nef", "cannot be written"),
-    ]:
-        with pytest.raises(SpecError, match=message):
-            combine(paths, Path(output))
-    assert sorted(Path().iterdir()) == before
 
 
 def test_no_nef_is_in_the_repository():

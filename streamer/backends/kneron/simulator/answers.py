@@ -31,7 +31,7 @@ def result(chip: Chip, model: Compiled, number: int, outputs: Sequence[bytes]) -
         elif chip is KL720:
             records += results.KL720_RECORD.pack(at, size, form, h, w, c, index, radix, scale)
         else:
-            records += results.KL630_RECORD.pack(index, form, n, c, h, w, size, scale, radix, at)
+            records += results.KL630_RECORD.pack(index, form, n, c, h, w, scale, radix, at, size)
     if chip is KL520:
         return _message(chip, number, 0, struct.pack("<I", len(outputs)) + records + data)
     data = data.ljust(model.output_bytes, b"\0")
