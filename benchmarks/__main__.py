@@ -16,6 +16,7 @@ NAMES = [
     "cameras",
     "arrivals",
     "transports",
+    "kneron",
 ]
 
 

@@ -48,6 +48,7 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         "litert": "litert:LiteRT",
         "onnx": "onnx:Onnx",
         "armnn": "armnn:ArmNN",
+        "kneron": "kneron:Kneron",
         "ssh": "ssh.backend:Ssh",
         "nats": "nats.backend:Nats",
     },
@@ -64,7 +65,7 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
 #: The backend that runs a model on the CPU when it names no device.
 BACKEND_FOR_SUFFIX = {".tflite": "litert", ".lite": "litert", ".onnx": "onnx", ".ort": "onnx"}
 #: The backend that can tell a file's tensors with no hardware.
-READER_FOR_SUFFIX = BACKEND_FOR_SUFFIX
+READER_FOR_SUFFIX = BACKEND_FOR_SUFFIX | {".nef": "kneron"}
 
 _from_pipeline_folders: set[str] = set()
 
