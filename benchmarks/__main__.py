@@ -9,6 +9,10 @@ from pathlib import Path
 NAMES = [
     "from_file",
     "live",
+    "streams",
+    "pass_through",
+    "motion",
+    "scaling",
     "footprint",
     "gate",
     "spotting",

@@ -1,51 +1,64 @@
-"""Keywords from a real PulseAudio microphone with a 100 ms hop: CPU and latency."""
+"""Keywords from a real PulseAudio microphone: streamer and a careful loop, side by side."""
 
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 from unittest.mock import patch
 
 import anyio
-import numpy as np
 import psutil
 import soundfile
 
 import streamer
 from benchmarks.from_file import PIPELINE
-from benchmarks.measuring import RATE, read_speech
+from benchmarks.measuring import RATE, ROOT, interleaved, read_speech, spread
 from tests.support.servers import PulseAudio, pulseaudio
 
-SECONDS = 30
+SECONDS, SETTLE_S = 8, 2.5
+
+
+def core_share(server: PulseAudio, file: Path, pids: list[int]) -> float:
+    """While the file plays. The scheduler's own count is exact, where `times` counts in ticks."""
+
+    def cpu_s() -> float:
+        threads = (stat for pid in pids for stat in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+        return sum(int(stat.read_text().split()[0]) for stat in threads) / 1e9
+
+    cpu, wall = cpu_s(), time.monotonic()
+    server.play(file)
+    return (cpu_s() - cpu) / (time.monotonic() - wall)
+
+
+def by_hand(server: PulseAudio, file: Path, hop_s: float) -> tuple[float, float]:
+    command = [sys.executable, "-m", "benchmarks.peers.keyword_loops", str(round(hop_s * RATE))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT) as loop:
+        time.sleep(SETTLE_S)
+        return core_share(server, file, [loop.pid]), float(loop.communicate()[0])
+
+
+async def by_streamer(server: PulseAudio, file: Path, hop_s: float) -> tuple[float, float]:
+    changes = {"flows.spot.mfcc.hop_s": hop_s, "sinks.screen.type": lambda result: None}
+    async with streamer.load(PIPELINE, set=changes).start() as run:
+        await anyio.sleep(SETTLE_S)
+        pids = [os.getpid(), *(p.pid for p in psutil.Process().children())]
+        pids.remove(server.process.pid)
+        share = await anyio.to_thread.run_sync(core_share, server, file, pids)
+        return share, run.statistics()["flows"][0]["latency"]["p95_s"]
 
 
 def report(folder: Path) -> None:
-    soundfile.write(folder / "live.wav", read_speech(SECONDS / 60), RATE)
+    soundfile.write(file := folder / "live.wav", read_speech(SECONDS / 60), RATE)
     with pulseaudio() as server, patch.dict(os.environ, server.environment):
-        for records in ("events", "all"):  # the first is as shipped; the second times every window
-            anyio.run(_listen, server, folder / "live.wav", records)
-
-
-async def _listen(server: PulseAudio, file: Path, records: str) -> None:
-    delays = []
-    # A result's time is that of its last block's arrival.
-    sink = {"type": lambda result: delays.append(time.time() - result.time.timestamp())}
-    changes = {"sinks.screen": sink | {"inputs": ["spot"], "records": records}}
-    async with streamer.load(PIPELINE, set=changes).start() as run:
-        while not run.statistics()["flows"][0]["moments"]:  # start-up ends with the first window
-            await anyio.sleep(0.1)
-        (capture,) = (p for p in psutil.Process().children() if p.pid != server.process.pid)
-
-        def clocks() -> np.ndarray:
-            return np.array([time.monotonic(), time.process_time(), sum(capture.cpu_times()[:2])])
-
-        before = clocks()
-        await anyio.to_thread.run_sync(server.play, file)
-        wall, own, captured = clocks() - before
-        memory = capture.memory_info().rss
-    print(f'with records = "{records}" at the sink:')
-    print(f"share of a core: {(own + captured) / wall:.2%}, of which capture {captured / wall:.2%}")
-    if records != "all":
-        return
-    median, high = np.percentile(delays, [50, 95]) * 1000
-    print(f"block to sink, of {len(delays)}: median {median:.2f} ms, 95th percentile {high:.2f} ms")
-    print(f"the capture process takes {memory / 1e6:.0f} MB")
+        for hop_s in (0.02, 0.1):
+            jobs = {
+                "streamer": lambda hop_s=hop_s: anyio.run(by_streamer, server, file, hop_s),
+                "the loop": lambda hop_s=hop_s: by_hand(server, file, hop_s),
+            }
+            found = interleaved(jobs, 3)
+            ratio = found["streamer"][:, 0] / found["the loop"][:, 0]
+            print(f"  a {hop_s * 1000:g} ms hop: CPU / the loop's {spread(ratio)}")
+            for name, figures in found.items():
+                share, delay_ms = spread(figures[:, 0] * 100), spread(figures[:, 1] * 1000)
+                print(f"    {name}: {share} % of a core; 95% of results within {delay_ms} ms")

@@ -6,9 +6,12 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import anyio
 import numpy as np
 import soundfile
 from numpy.typing import ArrayLike
+
+import streamer
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = (ROOT / os.environ.get("STREAMER_TEST_DATA", "../shared")).resolve()
@@ -19,6 +22,24 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     began = time.process_time()
     work()
     return time.process_time() - began
+
+
+def cpu_and_wall(work: Callable[[], object]) -> tuple[float, float]:
+    began = time.process_time(), time.perf_counter()
+    work()
+    return time.process_time() - began[0], time.perf_counter() - began[1]
+
+
+def running(pipeline: streamer.Pipeline) -> tuple[float, float]:
+    """CPU and wall seconds of a run, from when its models are loaded."""
+
+    async def timed() -> tuple[float, float]:
+        async with pipeline.start() as run:
+            began = time.process_time(), time.perf_counter()
+            await run.wait()
+            return time.process_time() - began[0], time.perf_counter() - began[1]
+
+    return anyio.run(timed)
 
 
 def interleaved(jobs: Mapping[str, Callable[[], ArrayLike]], rounds: int) -> dict[str, np.ndarray]:

@@ -1,16 +1,21 @@
-"""H.264 into a model: streamer, decode + invoke alone, and the usual OpenCV loop."""
+"""H.264 into a model: streamer, decode + invoke alone, the usual OpenCV loop, and MediaPipe."""
 
-import time
-from collections.abc import Callable
+import json
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 import streamer
-from benchmarks.measuring import ROOT, SHARED, interleaved, spread
+from benchmarks.measuring import ROOT, SHARED, cpu_and_wall, interleaved, running, spread
 
 CLIPS = {"720p": "highway_720p.mp4", "1080p": "phone_dog_1080p.mp4"}
 #: The shipped pipeline that runs each model.
@@ -45,42 +50,98 @@ def floor(model: Interpreter, file: Path) -> None:
             model.invoke()
 
 
-def opencv_loop(model: Interpreter, file: Path) -> None:
+def opencv_loop(model: Interpreter, file: Path) -> list[int | None]:
     (given,), outputs = model.get_input_details(), model.get_output_details()
-    capture = cv2.VideoCapture(str(file))
+    capture, best = cv2.VideoCapture(str(file)), []
     while (frame := capture.read()[1]) is not None:
         small = cv2.resize(frame, tuple(given["shape"][2:0:-1]))
         model.set_tensor(given["index"], cv2.cvtColor(small, cv2.COLOR_BGR2RGB)[None])
         model.invoke()
-        for output in outputs:
-            model.get_tensor(output["index"])
+        found = [model.get_tensor(output["index"])[0] for output in outputs]
+        if len(found) == 1:
+            best.append(int(found[0].argmax()))
+        else:  # boxes, classes, scores and count, best first
+            best.append(int(found[1][0]) if found[2][0] >= 0.5 else None)
+    return best
 
 
-def cpu_and_wall(work: Callable[[], object]) -> tuple[float, float]:
-    began = time.process_time(), time.perf_counter()
-    work()
-    return time.process_time() - began[0], time.perf_counter() - began[1]
+@contextmanager
+def mediapipe(task: str, file: Path) -> Iterator[Callable[[], list] | None]:
+    if not (python := os.environ.get("MEDIAPIPE_PYTHON")):
+        yield None
+        return
+    script, pipe = ROOT / "benchmarks/peers/mediapipe_tasks.py", subprocess.PIPE
+    command = [python, "-P", script, task, SHARED / "models" / MODELS[task]]
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+    ) as peer:
+
+        def run() -> list:
+            print(file, file=peer.stdin, flush=True)
+            return json.loads(peer.stdout.readline())
+
+        yield run
+
+
+def interpreter(task: str) -> Interpreter:
+    model = Interpreter(str(SHARED / "models" / MODELS[task]), num_threads=1)
+    model.allocate_tensors()
+    return model
+
+
+def against_peers(task: str, file: Path, frames: int) -> None:
+    model, out = interpreter(task), file.with_suffix(".jsonl")
+    pipeline = streamer.load(ROOT / f"pipelines/{task}.toml", inputs=[file], output=out)
+    answers = {}
+
+    def by_opencv() -> None:
+        answers["the OpenCV loop"] = "class_id", opencv_loop(model, file)
+
+    def by_mediapipe() -> list[float]:
+        *times, labels = peer()
+        answers["MediaPipe"] = "label", labels
+        return times
+
+    with mediapipe(task, file) as peer:
+        jobs = {
+            "floor": partial(cpu_and_wall, partial(floor, model, file)),
+            "streamer": partial(running, pipeline),
+            "the OpenCV loop": partial(cpu_and_wall, by_opencv),
+        }
+        found = interleaved(jobs | ({"MediaPipe": by_mediapipe} if peer else {}), 3)
+    cpu, wall = found["streamer"].T
+    print(f"    frames a second: {spread(frames / wall)}")
+    print(f"    CPU / the floor's: {spread(cpu / found['floor'][:, 0])}")
+    records = [json.loads(line) for line in out.read_text().splitlines()]
+    best = [next(iter(r.get("classes") or r["detections"]), {}) for r in records]
+    for name, (member, theirs) in answers.items():
+        same = np.mean([mine.get(member) == its for mine, its in zip(best, theirs, strict=True)])
+        print(f"    rate / {name}'s: {spread(found[name][:, 1] / wall)}; {same:.0%} agree")
+
+
+def eight_files(file: Path) -> None:
+    models = [interpreter("classify") for _ in range(2)]
+
+    def two_core_floor() -> None:
+        with ThreadPoolExecutor(2) as cores:
+            list(cores.map(lambda model: [floor(model, file) for _ in range(4)], models))
+
+    source = {"type": "video_file", "path": str(file)}
+    changes = {f"sources.s{number}": source for number in range(8)}
+    changes["flows.sort.inputs"] = [f"s{number}" for number in range(8)]
+    changes["sinks.screen.type"] = lambda result: None
+    pipeline = streamer.load(ROOT / "pipelines/classify.toml", set=changes)
+    jobs = {"floor": partial(cpu_and_wall, two_core_floor), "streamer": partial(running, pipeline)}
+    found = interleaved(jobs, 3)
+    ratio = found["floor"][:, 1] / found["streamer"][:, 1]
+    print(f"  eight 720p files, classify: rate / the two-core floor's {spread(ratio)}")
 
 
 def report(folder: Path) -> None:
-    print("| Work | CPU / floor | Frames a second | OpenCV loop's | Ratio |\n|---|---|---|---|---|")
-    for clip in CLIPS:
-        frames = repeated(clip, file := folder / f"{clip}.mp4", 4)
-        for name, model_file in MODELS.items():
-            model = Interpreter(str(SHARED / "models" / model_file), num_threads=1)
-            model.allocate_tensors()
-            pipeline = streamer.load(
-                ROOT / f"pipelines/{name}.toml", inputs=[file], output=folder / "out.jsonl"
-            )
-            jobs = {
-                "floor": partial(floor, model, file),
-                "streamer": pipeline.run,
-                "opencv": partial(opencv_loop, model, file),
-            }
-            found = interleaved({key: partial(cpu_and_wall, job) for key, job in jobs.items()}, 3)
-            (bare_cpu, _), (cpu, wall), (_, their_wall) = (each.T for each in found.values())
-            print(
-                f"| {clip}, {name} | {spread(cpu / bare_cpu)} | {frames / wall.mean():.0f} "
-                f"| {frames / their_wall.mean():.0f} | {spread(their_wall / wall)} |",
-                flush=True,
-            )
+    if "MEDIAPIPE_PYTHON" not in os.environ:
+        print("  MediaPipe is left out. Set MEDIAPIPE_PYTHON to a Python with mediapipe==0.10.21.")
+    for clip, task in (("720p", "classify"), ("1080p", "classify"), ("1080p", "detect")):
+        print(f"  {clip}, {task}:")
+        against_peers(task, file := folder / f"{clip}.mp4", repeated(clip, file, 4))
+    repeated("720p", file := folder / "short.mp4", 1)
+    eight_files(file)

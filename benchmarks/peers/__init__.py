@@ -1,0 +1,1 @@
+"""What streamer is measured against, each with its best settings."""
