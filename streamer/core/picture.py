@@ -1,12 +1,15 @@
 """One frame, kept as it was decoded until something needs more."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.core.errors import SpecError
+
+if TYPE_CHECKING:
+    from streamer.core.footage import Piece
 
 Pixels = NDArray[np.uint8]
 
@@ -25,6 +28,9 @@ class Planes(NamedTuple):
 
 class Picture:
     """An upright picture. Several flows may read it at once, and none may change it."""
+
+    #: From a compressed source: its pieces since the last picture, which need not hold this one.
+    pieces: "tuple[Piece, ...] | None" = None
 
     def __init__(self, rgb: NDArray[Any], *, annotated: bool = False) -> None:
         if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:

@@ -13,7 +13,7 @@ from streamer.core.spec import DataSpec, Spec
 from streamer.sources.video.timeline import Timeline
 
 if TYPE_CHECKING:
-    from av import Packet
+    from av import Packet, VideoFrame
     from av.container import InputContainer
     from av.video.stream import VideoStream
 
@@ -54,24 +54,34 @@ class Decoding:
         codec.thread_type, codec.thread_count = ("SLICE", 1) if live else ("AUTO", 0)
         # Motion JPEG over HTTP has no times, and FFmpeg makes some up.
         self._by_arrival = live and "jpeg" in container.format.name
+        # AVI has only decoding times, and FFmpeg makes up others that B-frames put out of order.
+        self._by_decoding = container.format.name == "avi" and codec.has_b_frames
         self._timeline = Timeline(fps, float(self.stream.guessed_rate or 0), live=live)
-        self.damaged = 0
+        self._live, self.damaged = live, 0
 
     def frames(self, packets: Iterable["Packet[Any]"]) -> Iterator[Frame]:
         import av
 
         from streamer.sources.video.decoded import Converter, DecodedPicture
+        from streamer.sources.video.tape import Tape
 
-        converter = None
+        converter, tape = None, Tape(self.stream, live=self._live, usable=not self._by_decoding)
         for packet in packets:
             self.damaged += packet.is_corrupt
+            tape.add(packet)
             try:
                 decoded = self.stream.decode(packet)
             except av.InvalidDataError:
                 self.damaged += 1
                 continue
             for frame in decoded:
-                t = self._timeline.place(monotonic() if self._by_arrival else frame.time)
+                t = self._timeline.place(self._stamp(frame))
+                tape.place(frame, round(self._timeline.latest, 6))
                 if t is not None:
                     converter = converter or Converter(frame)
-                    yield Frame(t, DecodedPicture(frame, converter))
+                    yield Frame(t, DecodedPicture(frame, converter, tape.take()))
+
+    def _stamp(self, frame: "VideoFrame") -> float | None:
+        if self._by_decoding:
+            return None if frame.dts is None else float(frame.dts * (self.stream.time_base or 0))
+        return monotonic() if self._by_arrival else frame.time

@@ -15,6 +15,11 @@ class Timeline:
         self._offset: float | None = None
         self._arrived, self._slot = 0.0, -1
 
+    @property
+    def latest(self) -> float:
+        """The time of the last frame placed, even if it was left out."""
+        return self._t or 0.0
+
     def place(self, stamp: float | None) -> float | None:
         """The next frame's time from the first, or None if `fps` leaves it out."""
         last, now = self._t, monotonic()

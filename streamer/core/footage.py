@@ -1,0 +1,56 @@
+"""A source's own pictures and sound, for a sink that saves what led up to an event."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamer.core.packet import Array, Origin
+from streamer.core.picture import Picture
+from streamer.core.sink import Sink
+
+if TYPE_CHECKING:
+    from av.video.stream import VideoStream
+
+#: An epoch, and a time in it.
+Position = tuple[int, float]
+
+
+class Coding(NamedTuple):
+    """What a file must say for some pieces to be played."""
+
+    #: The codec's parameters and any rotation. Unlike a source's own stream, it is never closed.
+    template: "VideoStream"
+    size: tuple[int, int]
+
+
+class Piece(NamedTuple):
+    """One compressed frame, or a little sound. They come in the order that a decoder needs."""
+
+    #: When it is shown, and when it must be decoded.
+    t: float
+    due: float
+    #: Whether playing can begin here.
+    key: bool
+    content: bytes
+    #: For sound, its rate.
+    coding: Coding | int
+
+
+class Footage(NamedTuple):
+    """What came of one block or frame of a source."""
+
+    origin: Origin
+    t: float
+    #: Compressed video as the source got it, or else a picture, or samples that end at `t`.
+    content: tuple[Piece, ...] | Picture | Array
+    #: Counted from 0 in each stream, so that a gap shows what was dropped.
+    number: int
+    #: Every event before this has been written to the sink.
+    settled: Position
+
+
+class Recorder(Sink):
+    """A sink that also taps its sources, so that it has what no flow kept or had time for."""
+
+    @abstractmethod
+    def record(self, footage: Footage) -> None:
+        """An event may be written before or after the footage that it is about."""
