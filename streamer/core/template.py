@@ -10,8 +10,10 @@ from urllib.parse import quote
 from streamer.core.errors import SpecError
 from streamer.core.result import BULKY, Result, check_path, full_path
 
-# What divides or steers a path, topic or URL on any system; and a dot that would make "..".
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%#+&]|^\.|\.$')
+# What divides or steers a path, topic or URL on any system; a dot that would make ".."; and
+# Unicode's non-characters, for which a broker hangs up.
+_ENDS_OF_PLANES = "".join(chr(plane << 16 | end) for plane in range(17) for end in (0xFFFE, 0xFFFF))
+_UNSAFE = re.compile(rf'[\x00-\x1f\x7f-\x9f/\\:*?"<>|%#+&\ufdd0-\ufdef{_ENDS_OF_PLANES}]|^[.$]|\.$')
 _LONGEST_BYTES = 200
 # A value of each type, for trying a format on.
 _EXAMPLES = {"t": 0.0, "epoch": 0, "event.id": 1, "event.track": 1, "event.score": 0.0}
@@ -34,6 +36,19 @@ class Template:
     def __str__(self) -> str:
         return self.text
 
+    @property
+    def head(self) -> str:
+        """What comes before the first name."""
+        first = next(
+            (i for i, part in enumerate(self._parts) if part[1] is not None), len(self.text)
+        )
+        return "".join(literal for literal, _, _ in self._parts[: first + 1])
+
+    @property
+    def skeleton(self) -> str:
+        """The text with a letter in the place of each name."""
+        return "".join(literal + "x" * (name is not None) for literal, name, _ in self._parts)
+
     def check(self, members: Collection[str]) -> None:
         for _, name, form in self._parts:
             if name is None:
@@ -53,7 +68,7 @@ class Template:
 
     def fill(self, result: Result | None = None) -> str:
         return "".join(
-            literal if name is None else literal + _segment(_lookup(result, name), form)
+            literal if name is None else literal + segment(_lookup(result, name), form)
             for literal, name, form in self._parts
         )
 
@@ -64,6 +79,11 @@ class PathTemplate(Template):
     @classmethod
     def literal(cls, path: Path) -> Self:
         return cls(str(path).replace("{", "{{").replace("}", "}}"))
+
+    @property
+    def folder(self) -> Path:
+        """The deepest one that holds every path that this can give."""
+        return Path(f"{self.head}_" if self.names else self.head).parent
 
     def under(self, folder: Path) -> Self:
         if self.text == "-":
@@ -78,7 +98,7 @@ def _lookup(result: Result | None, path: str) -> Any:
     return value
 
 
-def _segment(value: Any, form: str) -> str:
+def segment(value: Any, form: str = "") -> str:
     text = "none" if value is None else format(value, form)
     text = _UNSAFE.sub(lambda match: "%2E" if match[0] == "." else quote(match[0], safe=""), text)
     return text.encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore") or "none"

@@ -46,6 +46,13 @@ class Csv(FileSink):
             )
         super()._resume(file, path)
 
+    def _is_cut(self, line: bytes) -> bool:
+        try:
+            (row,) = csv.reader([line.decode()], strict=True)
+        except (csv.Error, UnicodeDecodeError):
+            return True
+        return len(row) < len(self._columns)
+
     def _encode(self, result: Result) -> str:
         record = result.to_dict()
         shared = {member: value for member, value in record.items() if member not in _LISTS}

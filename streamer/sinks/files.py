@@ -13,8 +13,10 @@ from streamer.core.errors import SpecError, standard_output
 from streamer.core.result import Result
 from streamer.core.sink import Sink, SinkContext
 from streamer.core.template import PathTemplate
+from streamer.sinks.disk import Appender, writing
 
 MOST_OPEN_FILES = 32
+_LONGEST_LINE_BYTES = 1 << 24
 
 
 @dataclass(kw_only=True)
@@ -34,15 +36,23 @@ class FileSink(Sink):
 
     def _resume(self, file: BinaryIO, path: Path) -> None:
         """Makes a file from an earlier run ready for more. A kill may have cut its last line."""
-        file.seek(-1, os.SEEK_END)
-        if file.read(1) != b"\n":
+        file.seek(-min(file.seek(0, os.SEEK_END), _LONGEST_LINE_BYTES), os.SEEK_END)
+        if not (last := file.read().rpartition(b"\n")[2]):
+            return
+        if self._is_cut(last):
+            file.truncate(file.tell() - len(last))
+        else:
             file.write(b"\n")
+
+    def _is_cut(self, line: bytes) -> bool:
+        """Whether a last line with no end is part of a record. An editor may have saved it so."""
+        return False
 
     def bind(self, context: SinkContext) -> None:
         self.path.check(context.members)
         self._context = context
         self._mode = self.if_exists or ("append" if context.live else "replace")
-        self._files: dict[str, BinaryIO] = {}  # the one used longest ago comes first
+        self._files: dict[str, Appender] = {}  # the one used longest ago comes first
         self._begun: set[str] = set()
         self._fixed = None if self.path.names else self.path.fill()
         if self._fixed and self._fixed != "-":
@@ -51,7 +61,8 @@ class FileSink(Sink):
     def open(self) -> None:
         # Shows now whether it can be written. It is emptied only when the run has something to say.
         if self._fixed and self._fixed != "-":
-            self._files[self._fixed] = _opened(Path(self._fixed))
+            with writing(self._fixed):
+                self._files[self._fixed] = Appender(Path(self._fixed))
 
     def write(self, result: Result) -> None:
         self._put(self._fixed or self.path.fill(result), self._encode(result))
@@ -63,7 +74,7 @@ class FileSink(Sink):
             with standard_output():
                 sys.stdout.flush()
         for name, file in self._files.items():
-            with writing(name):
+            with self._writing(name):
                 file.flush()
 
     def close(self) -> None:
@@ -87,52 +98,51 @@ class FileSink(Sink):
                     out: Any = sys.stdout if isinstance(part, str) else sys.stdout.buffer
                     out.write(part)
             return
-        with writing(name):
+        with self._writing(name):
             self._file(name).write(_bytes(content))
 
-    def _file(self, name: str) -> BinaryIO:
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        with writing(name):
+            try:
+                yield
+            except OSError:
+                # It may be deleted to make room, which frees nothing while it is open.
+                if name in self._files:
+                    self._close(name)
+                raise
+
+    def _file(self, name: str) -> Appender:
         file = self._files.pop(name, None)
         if file is None:
-            if name not in self._begun:
+            if not Path(name).exists():
+                self._begun.discard(name)
+            if name not in self._begun and name != self._fixed:
                 self._check(Path(name))
             if len(self._files) >= MOST_OPEN_FILES:
-                self._close_oldest()
-            file = _opened(Path(name))
+                self._close(next(iter(self._files)))
+            file = Appender(Path(name))
         self._files[name] = file
         if name not in self._begun:
             self._begin(file, Path(name))
             self._begun.add(name)
         return file
 
-    def _begin(self, file: BinaryIO, path: Path) -> None:
-        if os.fstat(file.fileno()).st_size and self._mode == "append":
-            self._resume(file, path)
-            return
-        if path.is_file():
-            file.truncate(0)
-        file.write(_bytes(self._header()))
+    def _begin(self, file: Appender, path: Path) -> None:
+        if file.size:
+            with path.open("a+b") as earlier:
+                if self._mode == "append":
+                    self._resume(earlier, path)
+                else:
+                    earlier.truncate(0)
+        if not file.size:
+            file.write(_bytes(self._header()))
+            file.flush()
 
-    def _close_oldest(self) -> None:
-        name = next(iter(self._files))
-        self._files.pop(name).close()
+    def _close(self, name: str) -> None:
         if self._mode == "append":  # it can be resumed like any other, so months need no memory
             self._begun.discard(name)
-
-
-@contextmanager
-def writing(name: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SpecError(
-            f"{name} cannot be written: {error.strerror}. Check its folder, permissions and space."
-        ) from None
-
-
-def _opened(path: Path) -> BinaryIO:
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path.open("a+b") if path.is_file() else path.open("ab")
+        self._files.pop(name).close()
 
 
 def _bytes(content: str | bytes) -> bytes:

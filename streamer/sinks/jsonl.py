@@ -22,6 +22,13 @@ class JsonLines(FileSink):
     def _encode(self, result: Result) -> str:
         return to_json(result.to_dict(self._context.fields)) + "\n"
 
+    def _is_cut(self, line: bytes) -> bool:
+        try:
+            json.loads(line)
+        except ValueError:
+            return line.startswith(b"{")
+        return False
+
 
 def to_json(value: Any) -> str:
     """Strict JSON, in which NaN and the infinities become null."""

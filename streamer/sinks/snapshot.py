@@ -6,12 +6,14 @@ from pathlib import Path
 import cv2
 
 from streamer.core.result import Result
-from streamer.sinks.files import writing
+from streamer.core.template import segment
+from streamer.sinks.allowance import LimitedSink
+from streamer.sinks.disk import replace_file, writing
 from streamer.sinks.pictures import PictureSink
 
 
 @dataclass(kw_only=True)
-class Snapshot(PictureSink):
+class Snapshot(LimitedSink, PictureSink):
     """Saves the frame at the start of each event; or every frame, from a flow with no events."""
 
     pictures = "events"
@@ -21,7 +23,14 @@ class Snapshot(PictureSink):
         if not result.picture or (result.event and result.event.kind == "end"):
             return
         name, pixels = self.path.fill(result), cv2.cvtColor(self._pixels(result), cv2.COLOR_RGB2BGR)
-        with writing(name):  # OpenCV's own writing fails on names outside the system's code page
-            self._new_path(name).write_bytes(
-                cv2.imencode(Path(name).suffix.lower(), pixels)[1].tobytes()
-            )
+        # OpenCV's own writing fails on names outside the system's code page.
+        content = cv2.imencode(Path(name).suffix.lower(), pixels)[1].tobytes()
+        with writing(name):
+            self._allowance.make_room(len(content))
+            path = self._new_path(name)
+            self._allowance.grow(path, 0)
+            try:
+                replace_file(path, content, f".streamer-{segment(self._name)}.part")
+            finally:
+                self._allowance.finish(path)
+        self.health.recover()

@@ -118,12 +118,23 @@ def test_if_exists(kind):
 
 
 def test_appending_after_a_kill_loses_only_the_cut_record():
-    for kind in ("jsonl", "msgpack"):
+    for kind in COUNT:
         pipeline(kind, kind).run()
-        Path(kind).write_bytes(Path(kind).read_bytes()[:-5])
+        Path(kind).write_bytes(Path(kind).read_bytes()[:-15])
         pipeline(kind, kind, if_exists="append").run()
     assert [record["t"] for record in unpacked("msgpack")[1:]] == [0, 0, 0.05]
-    assert [json.loads(line)["t"] for line in text_of("jsonl").splitlines()[2:]] == [0, 0.05]
+    assert [record["t"] for record in records(text_of("jsonl"))] == [0, 0, 0.05]
+    assert [row[3] for row in rows("csv")[1:]] == ["0.0", "0.0", "0.05"] + ["0.0"] * 2 + [
+        "0.05"
+    ] * 2
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv"])
+def test_appending_keeps_a_last_line_that_an_editor_left_without_its_end(kind):
+    pipeline(kind, "out").run()
+    Path("out").write_bytes(Path("out").read_bytes().rstrip())
+    pipeline(kind, "out", if_exists="append").run()
+    assert COUNT[kind]("out") == 4
 
 
 @pytest.mark.parametrize("kind", ["csv", "msgpack"])

@@ -1,0 +1,147 @@
+"""Decides which pieces of one stream go into which clip.
+
+Events and footage come by different roads, so either can be first. A piece is given out only once
+it is certain to belong, so a file gives the same clips on every run.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
+
+from streamer.core.footage import Footage, Piece, Position
+from streamer.core.result import Result
+
+#: A flow that passes on nothing, as behind a gate, is taken to be no further behind than this.
+LAG_S = 15.0
+LAG_FILE_BLOCKS = 128
+MOST_HELD_BYTES = 1 << 28
+
+#: An epoch, and a piece of it.
+_Held = tuple[int, Piece]
+
+
+@dataclass(eq=False)
+class Span:
+    """One clip. It is named after its first event."""
+
+    result: Result
+    first: Position
+    last: Position
+    open_events: set[tuple[str, int]] = field(default_factory=set)
+    waiting: deque[_Held] = field(default_factory=deque)
+    #: The coding of what was last given out.
+    coding: object = None
+
+    def offer(self, epoch: int, piece: Piece) -> None:
+        if piece.key and (epoch, piece.t) <= self.first:  # a nearer place to begin
+            self.waiting.clear()
+        if epoch >= self.first[0]:
+            self.waiting.append((epoch, piece))
+
+
+class Cutter:
+    def __init__(self, before_s: float, after_s: float) -> None:
+        self._before_s, self._after_s = before_s, after_s
+        self._spans: list[Span] = []
+        #: What a clip could yet begin with, from each keyframe to the next.
+        self._groups: deque[list[_Held]] = deque()
+        self._held_bytes = 0
+        self._recent: deque[Position] = deque(maxlen=LAG_FILE_BLOCKS)
+        self._settled: Position = (0, -inf)
+        self._newest: Position = (0, -inf)
+        # A record of a file does not say its epoch, so it waits for that file's footage.
+        self._epochs: dict[str | None, int] = {}
+        self._unplaced: deque[tuple[Result, bool]] = deque()
+
+    def mark(self, result: Result, lasts: bool) -> None:
+        """Takes an event, which `lasts` if it has an end."""
+        self._unplaced.append((result, lasts))
+        self._place_events()
+
+    def add(self, footage: Footage, pieces: list[Piece]) -> None:
+        epoch = footage.origin.epoch
+        self._epochs.setdefault(footage.origin.file, epoch)
+        self._place_events()
+        for piece in pieces:
+            self._newest = epoch, piece.due
+            if piece.key or not self._groups:
+                self._groups.append([])
+            self._groups[-1].append((epoch, piece))
+            self._held_bytes += len(piece.content)
+            for span in self._spans:
+                span.offer(epoch, piece)
+        self._recent.append((epoch, footage.t))
+        if footage.origin.zero_time is not None:
+            assumed = (epoch, footage.t - LAG_S) if footage.t > LAG_S else self._settled
+        else:
+            assumed = self._recent[0] if len(self._recent) == LAG_FILE_BLOCKS else self._settled
+        self._settled = max(self._settled, footage.settled, assumed)
+        self._forget()
+
+    def cuts(self, last: bool) -> Iterator[tuple[Span, list[Piece]]]:
+        """What can be written now, cut at each keyframe. No pieces mean that a file ends."""
+        for span in list(self._spans):
+            if self._newest < span.first and not last:
+                continue
+            limit = span.last
+            if span.open_events:
+                limit = max(limit, _later(self._newest if last else self._settled, self._after_s))
+            while span.waiting and (span.waiting[0][0], span.waiting[0][1].due) <= limit:
+                if (coding := (span.waiting[0][0], span.waiting[0][1].coding)) != span.coding:
+                    span.coding = coding
+                    yield span, []
+                yield span, _run(span.waiting, limit)
+            could_merge = span is self._spans[-1] and self._settled <= _later(limit, self._before_s)
+            if last or not (span.open_events or could_merge or self._newest <= limit):
+                self._spans.remove(span)
+                yield span, []
+
+    def _place_events(self) -> None:
+        while self._unplaced:
+            result, lasts = self._unplaced[0]
+            epoch = self._epochs.get(result.file) if result.epoch is None else result.epoch
+            if epoch is None:
+                return
+            self._unplaced.popleft()
+            self._place(result, (epoch, result.t), lasts)
+
+    def _place(self, result: Result, at: Position, lasts: bool) -> None:
+        assert result.event
+        key, starts = (result.flow, result.event.id), result.event.kind == "start"
+        first, last = _later(at, -self._before_s), _later(at, self._after_s)
+        for span in self._spans:
+            overlaps = (span.open_events or first <= span.last) and last >= span.first
+            if overlaps if starts else key in span.open_events:
+                break
+        else:
+            if not starts:
+                return
+            self._spans.append(span := Span(result, first, last))
+            for group in self._groups:
+                for held in group:
+                    span.offer(*held)
+        span.last = max(span.last, last)
+        (span.open_events.add if starts and lasts else span.open_events.discard)(key)
+
+    def _forget(self) -> None:
+        groups, needed = self._groups, _later(self._settled, -self._before_s)
+        while self._held_bytes > MOST_HELD_BYTES or (
+            len(groups) > 1 and (groups[1][0][0], groups[1][0][1].t) <= needed
+        ):
+            self._held_bytes -= sum(len(piece.content) for _, piece in groups.popleft())
+
+
+def _later(position: Position, seconds: float) -> Position:
+    return position[0], round(position[1] + seconds, 6)
+
+
+def _run(waiting: deque[_Held], limit: Position) -> list[Piece]:
+    """Takes the first piece, and those after it up to the next keyframe of a video."""
+    epoch, first = waiting.popleft()
+    pieces = [first]
+    while waiting and waiting[0][0] == epoch and (epoch, (piece := waiting[0][1]).due) <= limit:
+        if piece.coding != first.coding or (piece.key and not isinstance(piece.coding, int)):
+            break
+        pieces.append(waiting.popleft()[1])
+    return pieces

@@ -1,0 +1,160 @@
+"""Files of video or sound that play after a kill or a full disk."""
+
+import io
+import os
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamer.core.footage import Coding, Piece
+
+if TYPE_CHECKING:
+    from av import Packet
+    from av.container import OutputContainer
+
+TICK = Fraction(1, 90_000)
+#: Some formats count milliseconds.
+_LEAST_TICKS = 90
+#: Each format is told to put what it has on disk at least every half second of video.
+_FRAGMENTS = {
+    "movflags": "frag_keyframe+empty_moov+delay_moov+default_base_moof",
+    "frag_duration": "500000",
+}
+VIDEO_FORMATS = {
+    ".mp4": ("mp4", _FRAGMENTS),
+    ".mov": ("mov", _FRAGMENTS),
+    ".mkv": ("matroska", {"cluster_time_limit": "500"}),
+    ".ts": ("mpegts", {}),
+}
+
+
+class _File(io.FileIO):
+    """Keeps its first error for `checked_size`. Raised inside FFmpeg, it can be lost or printed."""
+
+    _error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content)
+        while rest and not self._error:
+            try:
+                rest = rest[super().write(rest) :]
+            except OSError as error:
+                self._error = error
+        return len(content)
+
+    def checked_size(self) -> int:
+        if self._error:
+            raise self._error
+        return os.fstat(self.fileno()).st_size
+
+
+class Reel(ABC):
+    """If writing fails, it is closed and cut back to what plays, or removed if nothing does."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._file = path, _File(path, "w")
+        #: How many bytes of it play.
+        self.size = 0
+
+    def add(self, pieces: Sequence[Piece]) -> None:
+        with self._mending():
+            self._add(pieces)
+
+    def close(self) -> None:
+        if not self._file.closed:
+            with self._mending():
+                self._finish()
+                self._file.checked_size()
+                self._file.close()
+
+    @abstractmethod
+    def _add(self, pieces: Sequence[Piece]) -> None: ...
+
+    def _finish(self) -> None:  # noqa: B027
+        """For a format that holds something back."""
+
+    @contextmanager
+    def _mending(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            with suppress(Exception), self._file:
+                self._finish()
+            if self.path.is_file() and self.size:
+                os.truncate(self.path, self.size)
+            elif self.path.is_file():
+                self.path.unlink()
+            raise
+
+
+class VideoReel(Reel):
+    """It begins at time 0, whatever its first piece's time."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._container: OutputContainer | None = None
+        self._first_t, self._due = 0.0, -(1 << 40)
+        self._header_bytes: int | None = None
+
+    def _add(self, pieces: Sequence[Piece]) -> None:
+        for piece in pieces:
+            container = self._container or self._begin(piece)
+            if piece.t < self._first_t:  # it leans on a frame from before the first
+                continue
+            container.mux(self._packet(piece))
+            size = self._file.checked_size()
+            if self._header_bytes is None:  # the first frame is still held back
+                self._header_bytes = size
+            self.size = size if size > self._header_bytes else 0
+
+    def _packet(self, piece: Piece) -> "Packet[Any]":
+        import av
+
+        due = max(round((piece.due - self._first_t) / TICK), self._due + _LEAST_TICKS)
+        packet: Packet[Any] = av.Packet(piece.content)
+        packet.stream, packet.time_base, packet.is_keyframe = self._stream, TICK, piece.key
+        packet.dts, packet.pts = due, max(round((piece.t - self._first_t) / TICK), due)
+        packet.duration, self._due = min(due - self._due, round(1 / TICK)), due
+        return packet
+
+    def _begin(self, first: Piece) -> "OutputContainer":
+        import av
+
+        coding, self._first_t = first.coding, first.t
+        assert isinstance(coding, Coding)
+        form, options = VIDEO_FORMATS[self.path.suffix.lower()]
+        self._container = av.open(self._file, "w", form, options=options | {"flush_packets": "1"})
+        self._stream = stream = self._container.add_stream_from_template(coding.template, True)
+        stream.time_base = TICK
+        stream.codec_context.width, stream.codec_context.height = coding.size
+        return self._container
+
+    def _finish(self) -> None:
+        container, self._container = self._container, None
+        if container:
+            container.close()
+
+
+class SoundReel(Reel):
+    """16-bit mono WAV. Its header is put right after each addition."""
+
+    def __init__(self, path: Path, rate_hz: int) -> None:
+        super().__init__(path)
+        self._rate_hz = rate_hz
+        self._file.write(self._header(0))
+
+    def _add(self, pieces: Sequence[Piece]) -> None:
+        self._file.write(b"".join(piece.content for piece in pieces))
+        size = self._file.checked_size()
+        self._file.seek(0)
+        self._file.write(self._header(size - 44))
+        self.size = self._file.seek(size)
+
+    def _header(self, data_bytes: int) -> bytes:
+        form = b"fmt ", 16, 1, 1, self._rate_hz, 2 * self._rate_hz, 2, 16
+        chunks = b"RIFF", 36 + data_bytes, b"WAVE", *form, b"data", data_bytes
+        return struct.pack("<4sI4s4sIHHIIHH4sI", *chunks)
