@@ -55,6 +55,8 @@ class Result(NamedTuple):
     features: Tensors | None = None
     mask: Array | None = None
     data: Array | None = None
+    #: When a live source gave its data, by `time.perf_counter`, which never jumps.
+    arrived: float | None = None
     #: For sinks that save pictures: the frame and its mask, neither yet converted.
     picture: tuple[Picture, Mask | None] | None = None
 
@@ -103,6 +105,8 @@ def results_of(
         extras = {
             name: _bulky(name, batch, moment) for name in bulky if len(batch.data) and not error
         }
+        if time:
+            extras["arrived"] = origin.arrived
         for event in events or (None,):
             yield Result(*head, event, found.values, found.text, error, **extras)
 

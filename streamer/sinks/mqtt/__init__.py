@@ -1,0 +1,83 @@
+"""MQTT."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Le
+
+from streamer.core.errors import SpecError, require
+from streamer.core.options import Count
+from streamer.core.result import Result
+from streamer.core.secrets import conceal
+from streamer.core.sink import SinkContext
+from streamer.core.template import Template, segment
+from streamer.sinks.mqtt.home_assistant import HomeAssistant
+from streamer.sinks.remote import RemoteSink
+
+
+@dataclass(kw_only=True)
+class Mqtt(RemoteSink):
+    """Publishes each record as JSON, never retained. streamer/NAME/status says if it is online."""
+
+    host: Annotated[str, "The broker's name or address."] = "localhost"
+    port: Annotated[Annotated[Count, Le(65535)] | None, "By default 1883, or 8883 with TLS."] = None
+    topic: Annotated[Template | None, "A template. By default, streamer/NAME/{flow}/{stream}."] = (
+        None
+    )
+    name: Annotated[str | None, "NAME in topics. By default, the pipeline file's stem."] = None
+    username: Annotated[str | None, "For the broker."] = None
+    password: Annotated[str | None, 'Best given as { env = "NAME" }.'] = field(
+        default=None, repr=False
+    )
+    tls: Annotated[bool, "Encrypt, and check the broker's certificate. ca_file implies it."] = False
+    qos: Annotated[Literal[0, 1, 2], "With 0, the broker does not confirm what it got."] = 1
+    home_assistant: Annotated[bool, "Announce the events as entities, by MQTT discovery."] = False
+    discovery_prefix: Annotated[str, "As Home Assistant has it."] = "homeassistant"
+
+    def __post_init__(self) -> None:
+        conceal(self.password or "", "***")
+        if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\w.]*:[\w.]*:[\w:.%]*", self.host):
+            raise SpecError("host is only a name or an address. Give port, tls and username apart.")
+        if self.password and not self.username:
+            raise SpecError("a password needs a username. Add one.")
+
+    def bind(self, context: SinkContext) -> None:
+        super().bind(context)
+        require("aiomqtt", "mqtt")
+        name = self.name or context.pipeline or context.name
+        self._base = f"streamer/{segment(name)}"
+        usual = self._base.replace("{", "{{").replace("}", "}}") + "/{flow}/{stream}"
+        self._topic = self.topic or Template(usual)
+        self._topic.check(context.members)
+        for key, text in (
+            ("topic", self._topic.skeleton),
+            ("discovery_prefix", self.discovery_prefix),
+        ):
+            if not re.fullmatch(r"[^$+#][^+#]{0,9999}", text) or not text.isprintable():
+                raise SpecError(f"{key} must be printable text with no + or #, and no $ in front.")
+        self._entities = None
+        if self.home_assistant:
+            self._entities = HomeAssistant(name, self._base, self.discovery_prefix, context.specs)
+
+    async def open(self) -> None:  # type: ignore[override]
+        from streamer.sinks.mqtt.link import Broker, Link
+
+        tls = self._tls if self.tls or self.ca_file else None
+        port = self.port or (8883 if tls else 1883)
+        broker = Broker(self.host, port, self.username, self.password, tls, self.timeout_s)
+        self._link = Link(broker, f"{self._base}/status", self.health, self._entities)
+        await self._link.open(patient=self._context.live)
+
+    async def write(self, result: Result) -> None:  # type: ignore[override]
+        if self._entities:  # even a record that is too old to send tells how things stand
+            self._link.retain(self._entities.update(result))
+        await super().write(result)
+
+    async def close(self) -> None:  # type: ignore[override]
+        await self._link.close()
+
+    async def _send(self, result: Result, content: bytes) -> None:
+        if self._entities and (message := self._entities.event(result)):
+            await self._link.publish(*message, self.qos)
+        await self._link.publish(self._topic.fill(result), content, self.qos)
