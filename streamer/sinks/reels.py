@@ -128,9 +128,13 @@ class VideoReel(Reel):
         assert isinstance(coding, Coding)
         form, options = VIDEO_FORMATS[self.path.suffix.lower()]
         self._container = av.open(self._file, "w", form, options=options | {"flush_packets": "1"})
-        self._stream = stream = self._container.add_stream_from_template(coding.template, True)
-        stream.time_base = TICK
-        stream.codec_context.width, stream.codec_context.height = coding.size
+        self._stream = stream = self._container.add_stream_from_template(
+            coding.template, opaque=True
+        )
+        codec = stream.codec_context
+        stream.time_base, (codec.width, codec.height) = TICK, coding.size
+        if not codec.extradata and codec.name in ("h264", "hevc"):
+            codec.extradata = first.content  # some cameras give their parameters only in keyframes
         return self._container
 
     def _finish(self) -> None:

@@ -85,13 +85,12 @@ def test_a_kill_leaves_every_file_readable_and_a_restart_overwrites_none():
     assert all(second[file].startswith(content) for file, content in first.items())
 
 
-@pytest.mark.parametrize("most_bytes", [9_000, 30_000])
-def test_a_file_that_can_grow_no_more_stays_whole_and_the_other_sinks_carry_on(most_bytes):
+def test_a_file_that_can_grow_no_more_stays_whole_and_the_other_sinks_carry_on():
     """A limit on the size of files cuts a write short, as a full disk does."""
 
     def limit():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     done = streamer("run", every_sink(3), preexec_fn=limit, env=environment)

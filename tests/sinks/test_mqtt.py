@@ -2,9 +2,12 @@
 
 import json
 import re
+import shutil
 import signal
 import time
+from itertools import islice
 
+import av
 import psutil
 import pytest
 
@@ -14,7 +17,7 @@ from tests.rigs.mosquitto import PASSWORD, free_port, mosquitto
 from tests.support import data
 from tests.support.events import Voice, running, speaking, witness
 from tests.support.pictures import read_video, scene, video, write_video
-from tests.support.running import one_flow, problems, started, streamer, wait_until, write_pipeline
+from tests.support.running import one_flow, problems, started, wait_until, write_pipeline
 
 RECORDS, STATUS, CONFIGS = "streamer/s/out/in", "streamer/s/status", "homeassistant/+/+/config"
 
@@ -92,6 +95,19 @@ def test_events_wait_for_a_stalled_broker_in_a_bounded_buffer(broker):
         wait_until(lambda: listener.catch_up().texts(STATUS)[-1] == "online")
     ids = [json.loads(text)["event"]["id"] for text in listener.texts(RECORDS)]
     assert list(dict.fromkeys(ids)) == [1, 8, 9, 10, 11]
+
+
+def test_a_broker_that_thaws_passes_on_no_stale_command(broker):
+    voice, listener = Voice(), broker.listen()
+    with running(speaking(voice, {"s": broker.sink(qos=2, timeout_s=0.3, max_age_s=1)})) as run:
+        voice.say("off")
+        wait_until(lambda: run.sink()["delivered"])
+        broker.process.send_signal(signal.SIGSTOP)
+        voice.say("on")
+        wait_until(lambda: run.sink()["dropped"])
+        broker.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: run.sink()["state"] == "online")
+    assert labels(listener.catch_up()) == ["off"]
 
 
 def test_home_assistants_restart_and_a_late_will_are_answered(broker):
@@ -233,14 +249,22 @@ def test_voice_switch_says_on_and_off(broker, shared):
 
 def test_doorbell_reports_and_saves_a_visit(broker, shared):
     listener = broker.listen()
-    streamer("init", "doorbell")
+    shutil.copy(shipped_pipelines()["doorbell"], ".")
     changes = {
         "sinks.home.host": "127.0.0.1",
         "sinks.home.port": broker.port,
         "sources.door.fps": 2,
     }
-    visits = shared / "data/video/one-by-one-person-detection.mp4"
+    visits = "visit.mp4"
+    with (
+        av.open(shared / "data/video/one-by-one-person-detection.mp4") as whole,
+        av.open(visits, "w") as part,
+    ):
+        stream = part.add_stream_from_template(whole.streams.video[0])
+        for packet in islice(whole.demux(video=0), 120):
+            packet.stream = stream
+            part.mux(packet)
     load("doorbell.toml", inputs=[visits], set=changes).run()
     states = listener.catch_up().texts(configs(listener)["door person"]["state_topic"])
-    assert states[:3] == ["OFF", "ON", "OFF"] and states[-1] == "OFF"
+    assert states == ["OFF", "ON", "OFF"]
     assert len(read_video("clips/door-1.mp4")) > 50

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated
 
 from annotated_types import Le
 
 from streamer.core.errors import SpecError, require
-from streamer.core.options import Count
+from streamer.core.options import Count, Index
 from streamer.core.result import Result
 from streamer.core.secrets import conceal
 from streamer.core.sink import SinkContext
@@ -31,7 +31,9 @@ class Mqtt(RemoteSink):
         default=None, repr=False
     )
     tls: Annotated[bool, "Encrypt, and check the broker's certificate. ca_file implies it."] = False
-    qos: Annotated[Literal[0, 1, 2], "With 0, the broker does not confirm what it got."] = 1
+    qos: Annotated[
+        Index, Le(2), "0 is not confirmed. With 2, a frozen broker sends nothing late."
+    ] = 1
     home_assistant: Annotated[bool, "Announce the events as entities, by MQTT discovery."] = False
     discovery_prefix: Annotated[str, "As Home Assistant has it."] = "homeassistant"
 

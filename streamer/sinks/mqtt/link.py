@@ -64,6 +64,7 @@ class Link:
         self._patient, self._online = patient, False
         self._loop = asyncio.SelectorEventLoop()
         self._loop.set_default_executor(ThreadPoolExecutor(1, "streamer mqtt"))
+        self._loop.set_exception_handler(lambda *_: None)  # what a dead client had left to do
         self._task = self._loop.create_task(self._stay_connected())
         threading.Thread(target=self._run, name="streamer mqtt", daemon=True).start()
         try:
