@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -45,6 +45,16 @@ class Csv(FileSink):
                 'Move it, or set if_exists = "replace".'
             )
         super()._resume(file, path)
+
+    def _read(self, file: BinaryIO) -> Iterator[tuple[dict[str, Any], int]]:
+        csv.field_size_limit(1 << 30)  # a cell can hold a tensor
+        row = b""
+        for line in file:
+            row += line
+            if row.endswith(b"\n") and row.count(b'"') % 2 == 0:  # or the break is inside a cell
+                cells = dict(zip(self._columns, next(csv.reader([row.decode()])), strict=True))
+                yield cells | {"event": {"id": cells.get("event.id")}}, len(row)
+                row = b""
 
     def _is_cut(self, line: bytes) -> bool:
         try:

@@ -3,7 +3,7 @@
 import os
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import Annotated, Any, BinaryIO, Literal
 
 from streamer.core.errors import SpecError, standard_output
 from streamer.core.result import Result
+from streamer.core.resumable import Share
 from streamer.core.sink import Sink, SinkContext
 from streamer.core.template import PathTemplate
 from streamer.sinks.disk import Appender, writing
+from streamer.sinks.earlier import EarlierFiles
 
 MOST_OPEN_FILES = 32
 _LONGEST_LINE_BYTES = 1 << 24
@@ -33,6 +35,10 @@ class FileSink(Sink):
 
     @abstractmethod
     def _encode(self, result: Result) -> str | bytes: ...
+
+    @abstractmethod
+    def _read(self, file: BinaryIO) -> Iterator[tuple[Mapping[str, Any], int]]:
+        """Each whole record from here on, and its size in bytes. Raises `ValueError` for junk."""
 
     def _resume(self, file: BinaryIO, path: Path) -> None:
         """Makes a file from an earlier run ready for more. A kill may have cut its last line."""
@@ -57,6 +63,17 @@ class FileSink(Sink):
         self._fixed = None if self.path.names else self.path.fill()
         if self._fixed and self._fixed != "-":
             self._check(Path(self._fixed))
+
+    def earlier(self, shares: Iterable[Share]) -> EarlierFiles | None:
+        def encode(result: Result) -> bytes:
+            return _bytes(self._encode(result))
+
+        if self._fixed == "-":
+            return None
+        return EarlierFiles(shares, self.path, _bytes(self._header()), encode, self._read)
+
+    def keep_earlier(self) -> None:
+        self.if_exists = "append"
 
     def open(self) -> None:
         # Shows now whether it can be written. It is emptied only when the run has something to say.

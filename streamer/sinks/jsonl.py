@@ -1,8 +1,9 @@
 """JSON Lines."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from streamer.core.result import Result
 from streamer.core.sink import SinkContext
@@ -21,6 +22,9 @@ class JsonLines(FileSink):
 
     def _encode(self, result: Result) -> str:
         return to_json(result.to_dict(self._context.fields)) + "\n"
+
+    def _read(self, file: BinaryIO) -> Iterator[tuple[Any, int]]:
+        return ((json.loads(line), len(line)) for line in file if line.endswith(b"\n"))
 
     def _is_cut(self, line: bytes) -> bool:
         try:

@@ -36,6 +36,9 @@ class MediaSink(Sink):
         if not self.path.names:
             self._check(Path(self.path.fill()))
 
+    def keep_earlier(self) -> None:
+        self.if_exists = "number"
+
     def _refuse_while_offline(self) -> None:
         """A video holds frames back, so taking one without an error shows nothing."""
         if self.health.trouble:
