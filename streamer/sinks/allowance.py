@@ -65,13 +65,15 @@ class Allowance:
         self.make_room(0)
 
     def finish(self, path: Path) -> None:
-        """To be called however its writing ended. The newest file stays, whatever its size."""
+        """To be called however its writing ended."""
         begun = self._growing.pop(name := self._name(path), None) is not None
         if begun and path.is_file():
             signature = _signature(path)
             self.make_room(signature[0])
             self._keep(name, signature)
             self._note([name, *signature])
+        elif begun:  # so that another's file of this name is not taken for its own
+            self._note([name, 0, 0])
 
     def _recall(self, name: str, *known: int) -> None:
         self._forget(name)

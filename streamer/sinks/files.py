@@ -126,18 +126,18 @@ class FileSink(Sink):
             except OSError:
                 # It may be deleted to make room, which frees nothing while it is open.
                 if name in self._files:
-                    self._close(name)
+                    self._files.pop(name).close()
                 raise
 
     def _file(self, name: str) -> Appender:
         file = self._files.pop(name, None)
         if file is None:
-            if not Path(name).exists():
+            if _is_fresh(Path(name)):  # someone may have removed or emptied it
                 self._begun.discard(name)
-            if name not in self._begun and name != self._fixed:
+            if name not in self._begun and not self._fixed:
                 self._check(Path(name))
             if len(self._files) >= MOST_OPEN_FILES:
-                self._close(next(iter(self._files)))
+                self._close_oldest()
             file = Appender(Path(name))
         self._files[name] = file
         if name not in self._begun:
@@ -156,10 +156,15 @@ class FileSink(Sink):
             file.write(_bytes(self._header()))
             file.flush()
 
-    def _close(self, name: str) -> None:
+    def _close_oldest(self) -> None:
+        name = next(iter(self._files))
         if self._mode == "append":  # it can be resumed like any other, so months need no memory
             self._begun.discard(name)
         self._files.pop(name).close()
+
+
+def _is_fresh(path: Path) -> bool:
+    return not path.stat().st_size if path.is_file() else not path.exists()
 
 
 def _bytes(content: str | bytes) -> bytes:
