@@ -10,6 +10,7 @@ from streamer.cli.exiting import FAILED, SIGNALLED, print_error
 from streamer.config.pipeline import Pipeline, plan_of
 from streamer.core.errors import OutputClosed, RunError, SpecError
 from streamer.core.secrets import log, redact
+from streamer.engine import resuming
 from streamer.engine.run import Run
 from streamer.engine.supervise import Outcome, supervise
 
@@ -17,7 +18,7 @@ _SIGPIPE = 13
 
 
 def run_pipeline(
-    pipeline: Pipeline, duration_s: float | None, stats: Path | None, debug: bool
+    pipeline: Pipeline, duration_s: float | None, stats: Path | None, debug: bool, resume: bool
 ) -> int:
     """Returns the exit status."""
     plan = plan_of(pipeline)
@@ -35,6 +36,8 @@ def run_pipeline(
             raise SpecError(
                 f"--stats: {stats} cannot be written. Name a file in a folder that exists."
             )
+    if resume:
+        resuming.resume(plan)
 
     with ExitStack() as stack:
 

@@ -52,7 +52,8 @@ def assemble(
         with problems.at(f"sinks.{name}"):
             keys: SinkTable = build(SinkTable, shared, folder)
             queue = _override(keys.queue)
-            sinks[name] = SinkNode(label_of(table), reads, make, keys.records, keys.fields, queue)
+            kind = label_of(table | {"name": None})  # mqtt has a name of its own
+            sinks[name] = SinkNode(kind, reads, make, keys.records, keys.fields, queue)
 
     reads_too = [*([file] if file else []), *library.files_read(), *users_modules()]
     return Graph(

@@ -59,6 +59,9 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         "msgpack": "msgpack:MessagePack",
         "video": "video:Video",
         "snapshot": "snapshot:Snapshot",
+        "clip": "clip:Clip",
+        "mqtt": "mqtt:Mqtt",
+        "webhook": "webhook:Webhook",
     },
 }
 

@@ -29,6 +29,8 @@ class SinkContext:
     specs: Mapping[tuple[str, str], Spec]
     #: Reserves a file for this sink, or raises if it is an input or another's output.
     claim: Callable[[Path], None]
+    #: The stem of the pipeline's file, if it has one.
+    pipeline: str | None = None
 
     @property
     def flows(self) -> set[str]:

@@ -67,6 +67,8 @@ class Spec:
     context_s: float = 0.0
     #: Whether packets carry events, of this flow or an earlier one, and whether those have ends.
     events: Literal["starts", "starts and ends"] | None = None
+    #: The labels that the latest trigger or alert can give, as far as they are known.
+    watched: tuple[str, ...] = ()
     #: For pictures: the tensor that holds RGB bytes, the size that they were last resized to,
     #: whether rows are crops, the labels that detections can have, how long a track outlasts its
     #: last sighting, and the zones being watched.

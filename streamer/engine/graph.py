@@ -94,3 +94,6 @@ class Graph:
     #: The pipeline file, and other files that it reads besides its sources' own.
     file: str | None = None
     reads: Sequence[Path] = ()
+    #: Of a run that is resumed: the files of each stream, and the events of each flow and stream.
+    files_done: Mapping[str, int] = field(default_factory=dict)
+    events_done: Mapping[tuple[str, str], int] = field(default_factory=dict)

@@ -45,7 +45,7 @@ class Plan:
             if name in read:
                 stream = Stream(name, node.source, node.source.live)
                 with problems.at(f"sources.{name}"):
-                    stream.files = node.source.files()
+                    stream.files = node.source.files()[graph.files_done.get(name, 0) :]
                 with problems.at(f"sources.{name}"):
                     self.streams.append(self.bind_stream(stream, problems))
         self.claims = Claims(self._files_read())
@@ -85,7 +85,8 @@ class Plan:
             spec = spec.replace(made_by=f'flow "{parent.name}"')
         lane = Lane(name, stream, spec, parent, skip_errors=flow.skip_errors)
         session = partial(self._sessions, live=stream.live)
-        context = Context(name, stream.name, count(1), self._model, session)
+        event_ids = count(self.graph.events_done.get((name, stream.name), 0) + 1)
+        context = Context(name, stream.name, event_ids, self._model, session)
         around = [None, *stages, None]
         for i, stage in enumerate(stages):
             place, given = f"flows.{name}, {places[i]}", lane.spec
@@ -130,6 +131,7 @@ class Plan:
             files=sum(len(stream.files) for stream in streams),
             specs={(lane.name, lane.stream.name): lane.spec for lane in lanes},
             claim=partial(self.claims.claim, place),
+            pipeline=self.graph.file and Path(self.graph.file).stem,
         )
         if hasattr(sink, "bind"):
             sink.bind(context)

@@ -50,11 +50,15 @@ class Run:
             stream.name: (PushReader if stream.source.pushed else Reader)(wiring.feed)
             for stream, wiring in self._wirings.items()
         }
-        self._writers = [Writer(bound, lambda: self._crew.error) for bound in self._plan.sinks]
+        self._writers = [
+            Writer(bound, lambda: self._crew.error, alone=len(self._plan.sinks) == 1)
+            for bound in self._plan.sinks
+        ]
         for writer, bound in zip(self._writers, self._plan.sinks, strict=True):
             for each in bound.taps:
                 outlet = Outlet(each, writer.inbox, writer.place)
                 self._wirings[each.lane.stream].outputs(each.lane).add(outlet)
+            writer.tap_sources(lambda lane: self._wirings[lane.stream].outputs(lane))
         self._subscriptions: list[Inbox[Result]] = []
         self._life, self._reading = anyio.CancelScope(), anyio.CancelScope()
         self._opened, self._begun, self._ended = anyio.Event(), anyio.Event(), anyio.Event()
@@ -117,7 +121,7 @@ class Run:
             "flows": [f for wiring in self._wirings.values() for f in wiring.flow_statistics()],
             "stages": [asdict(step.timing) for segment in segments for step in segment.steps],
             "devices": self._devices.statistics(),
-            "sinks": [asdict(writer.timing) for writer in self._writers],
+            "sinks": [writer.statistics() for writer in self._writers],
             "queues": [queue.statistics() for queue in queues],
         }
 

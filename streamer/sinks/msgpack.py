@@ -1,5 +1,6 @@
 """MessagePack: a header, then the records. docs/results.md gives the format."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,6 +25,12 @@ class MessagePack(FileSink):
 
     def _encode(self, result: Result) -> bytes:
         return _packed(result.to_dict(self._context.fields))
+
+    def _read(self, file: BinaryIO) -> Iterator[tuple[Any, int]]:
+        records, start = msgpack.Unpacker(file, max_buffer_size=1 << 30), 0
+        for record in records:
+            yield record, records.tell() - start
+            start = records.tell()
 
     def _resume(self, file: BinaryIO, path: Path) -> None:
         """Cuts off a record that a kill left unfinished, which would swallow those after it."""

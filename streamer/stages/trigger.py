@@ -57,6 +57,7 @@ class Trigger(Stage):
         self._watched: Indices | None = None
         if labels := self._labels():
             self._watched = self._choose(labels)
+            spec = spec.replace(watched=tuple(labels[i] for i in self._watched))
         self._flow, self._ids, self._value_checked = context.flow, context.event_ids, False
         self._held: dict[int, _Held] = {}
         self._origin: Origin | None = None

@@ -24,6 +24,9 @@ def run(
         Path | None,
         typer.Option(metavar="FILE", help="Write counts and timings here at exit, as JSON."),
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish an interrupted batch of files.")
+    ] = False,
     debug: Annotated[
         bool, typer.Option("--debug", help="Show the traceback of a failure.")
     ] = False,
@@ -33,7 +36,7 @@ def run(
     from streamer.cli.running import run_pipeline
 
     raise typer.Exit(
-        run_pipeline(load_pipeline(file, inputs, output, settings), duration, stats, debug)
+        run_pipeline(load_pipeline(file, inputs, output, settings), duration, stats, debug, resume)
     )
 
 

@@ -69,7 +69,8 @@ class Alert(Stage):
         self._last: tuple[Origin, float] | None = None
         members = ["event", "event.track", "event.box", *(["event.zone"] if self.zones else [])]
         zones = {**spec.zones, **self.zones}
-        return spec.adding(*members).replace(events="starts and ends", zones=zones)
+        watched = tuple(self.only or spec.detected) if self.label_from == "detection" else ()
+        return spec.adding(*members).replace(events="starts and ends", zones=zones, watched=watched)
 
     def process(self, batch: Batch) -> Batch:
         raised = []
