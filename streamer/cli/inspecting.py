@@ -1,5 +1,6 @@
 """`streamer inspect`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from streamer.cli.printing import print_json, print_table
@@ -8,8 +9,8 @@ from streamer.tools.inspection import inspect_model
 _MOST_LABELS = 20
 
 
-def show_model(name: str, json: bool) -> None:
-    report = inspect_model(name)
+def show_model(name: str, target: str | None, json: bool) -> None:
+    report = inspect_model(name, target)
     if json:
         print_json(report)
         return
@@ -18,27 +19,56 @@ def show_model(name: str, json: bool) -> None:
     )
     for model in report["models"]:
         print()
-        print_table(
-            [
-                (side, tensor["name"], tensor["dtype"], tensor["shape"], _quantization(tensor))
-                for side in ("input", "output")
-                for tensor in model[f"{side}s"]
-            ]
+        if "chip" in model:
+            print_table([("id", model["id"]), ("chip", model["chip"])])
+        tensors = [
+            _tensor(side, each) for side in ("input", "output") for each in model[f"{side}s"]
+        ]
+        if tensors:
+            print_table(tensors)
+            print()
+        print_table(list(_facts(model)))
+    if verdict := report.get("target"):
+        lacking = verdict["unsupported"]
+        print(
+            f"\n{verdict['title']} {'lacks:' if lacking else 'has every operator of this model.'}"
         )
-        print()
-        labels = model["labels"]
-        more = f", ... ({len(labels)} in all)" if len(labels) > _MOST_LABELS else ""
-        operators = ", ".join(f"{kind} x{count}" for kind, count in model["operators"].items())
-        print_table(
-            [
-                ("labels", ", ".join(labels[:_MOST_LABELS]) + more or "none in the file"),
-                ("operators", operators or "not listed"),
-                (
-                    "state",
-                    "kept inside the model" if model["keeps_state"] else "none inside the model",
-                ),
-            ]
-        )
+        print_table([(kind, f"x{count}") for kind, count in lacking.items()], indent=2)
+
+
+def _tensor(side: str, tensor: dict[str, Any]) -> tuple[object, ...]:
+    shape = "?" if tensor["shape"] is None else tensor["shape"]
+    details = [tensor.get("layout"), _fixed_point(tensor) or _quantization(tensor)]
+    return side, tensor["name"], tensor["dtype"] or "?", shape, ", ".join(filter(None, details))
+
+
+def _facts(model: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    yield from ((key, model[key]) for key in ("format", "opset", "runtime") if key in model)
+    if header := model.get("header"):
+        for key, value in header.items():
+            shown = ("yes" if value else "no") if isinstance(value, bool) else value or "not given"
+            yield key.replace("_", " "), shown
+        yield "tensors", "only the device can tell: run streamer check there"
+        return
+    labels = model["labels"]
+    more = f", ... ({len(labels)} in all)" if len(labels) > _MOST_LABELS else ""
+    yield "labels", ", ".join(labels[:_MOST_LABELS]) + more or "none in the file"
+    operators = ", ".join(f"{kind} x{count}" for kind, count in model["operators"].items())
+    yield "operators", operators or "not listed"
+    if "keeps_state" in model:
+        yield "state", "kept inside the model" if model["keeps_state"] else "none inside the model"
+
+
+def _fixed_point(tensor: dict[str, Any]) -> str:
+    if tensor.get("radix") is None:
+        return ""
+    return f"radix {_span(tensor['radix'])}, scale {_span(tensor['scale'])}"
+
+
+def _span(given: float | list[float]) -> str:
+    """One number, or the range of one for each channel."""
+    low, high = (min(given), max(given)) if isinstance(given, list) else (given, given)
+    return f"{low:.8g}" if low == high else f"{low:.8g} to {high:.8g}"
 
 
 def _quantization(tensor: dict[str, Any]) -> str:

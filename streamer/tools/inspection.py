@@ -1,43 +1,51 @@
 """What a model file holds."""
 
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from streamer.config.library import backend_for
-from streamer.config.registry import find
+from streamer.config.registry import BACKEND_FOR_SUFFIX, find
+from streamer.core.backend import ModelFile
+from streamer.core.errors import SpecError
 from streamer.core.spec import TensorSpec
+from streamer.models import graphs
 from streamer.models.builtin import builtin_path
-from streamer.models.fetch import sha256_of
-from streamer.models.table import ModelTable
+from streamer.models.fetch import FileTable, sha256_of
+from streamer.models.graphs.network import Port
+from streamer.models.om import read_om_header
+from streamer.tools.targets import check_target
+
+Report = dict[str, Any]
 
 
-def inspect_model(name: str) -> dict[str, Any]:
-    file = ModelTable(path=builtin_path(name) or Path(name).expanduser()).fetch()
-    info = find("backend", backend_for(file.path))().describe(file)
-    model = {
-        "id": info.id,
-        "inputs": [tensor_report(tensor) for tensor in info.inputs],
-        "outputs": [tensor_report(tensor) for tensor in info.outputs],
-        "labels": list(info.labels),
-        "operators": dict(sorted(info.operators.items())),
-        "keeps_state": info.keeps_state,
+def inspect_model(name: str, target: str | None = None) -> Report:
+    """With a `target`, it also lists the operators that the target lacks."""
+    path = FileTable(path=builtin_path(name) or Path(name).expanduser()).locate()
+    if (read := _READERS.get(path.suffix.lower())) is None:
+        raise SpecError(
+            f"no runtime is known for {path.name}. Give a {', '.join(sorted(_READERS))} file."
+        )
+    blank = {"id": 0, "inputs": [], "outputs": [], "labels": [], "operators": {}}
+    models = [blank | model for model in read(path)]
+    report = {
+        "path": str(path),
+        "bytes": path.stat().st_size,
+        "sha256": sha256_of(path),
+        "models": models,
     }
-    size = file.path.stat().st_size
-    return {
-        "path": str(file.path),
-        "bytes": size,
-        "sha256": sha256_of(file.path),
-        "models": [model],
-    }
+    return report | {"target": check_target(target, path, models[0])} if target else report
 
 
-def tensor_report(tensor: TensorSpec) -> dict[str, Any]:
+def tensor_report(tensor: TensorSpec | Port) -> dict[str, Any]:
     """A scale and zero point are numbers, or lists along `axis`."""
     quantization: dict[str, Any] | None = None
     if (given := tensor.quantization) and len(given.scale) == 1:
         quantization = {"scale": given.scale[0], "zero_point": given.zero_point[0]}
     elif given:
-        axis = given.axis + len(tensor.shape)
+        axis = given.axis + len(tensor.shape or ())
         quantization = {
             "scale": list(given.scale),
             "zero_point": list(given.zero_point),
@@ -45,7 +53,56 @@ def tensor_report(tensor: TensorSpec) -> dict[str, Any]:
         }
     return {
         "name": tensor.name,
-        "shape": list(tensor.shape),
+        "shape": None if tensor.shape is None else list(tensor.shape),
         "dtype": tensor.dtype,
         "quantization": quantization,
     }
+
+
+def _from_runtime(path: Path) -> list[Report]:
+    backend = backend_for(path)
+    info = find("backend", backend)().describe(ModelFile(path))
+    model = {
+        "format": "TFLite" if backend == "litert" else "ORT",
+        "inputs": [tensor_report(tensor) for tensor in info.inputs],
+        "outputs": [tensor_report(tensor) for tensor in info.outputs],
+        "labels": list(info.labels),
+        "operators": dict(sorted(info.operators.items())),
+        "keeps_state": info.keeps_state,
+    }
+    return [model]
+
+
+def _from_graph(path: Path) -> list[Report]:
+    network = graphs.read_network(path)
+    model = {
+        "format": network.format,
+        "inputs": [_port_report(port) for port in network.inputs],
+        "outputs": [_port_report(port) for port in network.outputs],
+        "labels": list(network.labels),
+        "operators": dict(sorted(Counter(node.type for node in network.nodes).items())),
+    }
+    optional = {"opset": network.opset, "runtime": network.runtime}
+    return [model | {key: value for key, value in optional.items() if value is not None}]
+
+
+def _port_report(port: Port) -> Report:
+    return tensor_report(port) | ({"layout": port.layout} if port.layout else {})
+
+
+def _from_om(path: Path) -> list[Report]:
+    return [{"format": "Ascend", "header": asdict(read_om_header(path))}]
+
+
+def _from_nef(path: Path) -> list[Report]:
+    from streamer.backends.kneron.report import nef_models
+
+    return [{"format": "NEF", **model} for model in nef_models(path)]
+
+
+_READERS: dict[str, Callable[[Path], list[Report]]] = {
+    **dict.fromkeys(BACKEND_FOR_SUFFIX, _from_runtime),
+    **dict.fromkeys(graphs.SUFFIXES, _from_graph),
+    ".om": _from_om,
+    ".nef": _from_nef,
+}
