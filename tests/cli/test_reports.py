@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from streamer.config.shipped import shipped_pipelines
-from tests.support import tflite
+from streamer.core.errors import SpecError
+from streamer.tools.inspection import inspect_model
+from tests.support import graphs, tflite
 from tests.support.running import TONES, streamer, write_pipeline
 
 
@@ -84,6 +86,56 @@ def test_inspect_gives_tensors_quantization_operators_and_hash():
 def test_inspect_explains_a_file_that_is_no_model(name, expected):
     Path(name).write_text("not a model")
     assert expected in streamer("inspect", name, status=2).stderr
+
+
+def test_inspect_reads_graphs_with_no_framework_installed():
+    models = graphs.custom_onnx("m.onnx"), graphs.tensorflow("m.pb"), graphs.caffe("m.prototxt")
+    script = """if True:
+        import sys
+        sys.modules.update(dict.fromkeys(["onnx", "onnxruntime", "google.protobuf"]))
+        from streamer.cli.inspecting import show_model
+        for model in sys.argv[1:]:
+            show_model(model, None, False)
+    """
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        *models,
+        graphs.mace_sum("mace.pb", shape=(1, 2, 2, 3)),
+    ]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert {" ".join(line.split()) for line in printed.splitlines()} >= {
+        "opset 13",
+        "input x float32 [1, 3, 8, 8]",
+        "operators Identity x1, Warp x1",
+        "output warp ? ?",
+        "operators Convolution x1, Mixer x1, ReLU x1",
+        "input x float32 [1, 2, 2, 3] NHWC",
+    }
+
+
+def test_inspect_says_what_a_target_lacks():
+    done = streamer("inspect", graphs.caffe("m.prototxt"), "--target", "omg")
+    assert done.stdout.endswith("omg lacks:\n  Mixer  x1\n")
+    assert inspect_model("builtin:keywords", "armnn")["target"]["unsupported"] == {}
+    with pytest.raises(SpecError, match="checks TFLite models, and m.prototxt is Caffe"):
+        inspect_model("m.prototxt", "armnn")
+    with pytest.raises(SpecError, match='Did you mean "armnn"'):
+        inspect_model("m.prototxt", "arm-nn")
+
+
+@pytest.mark.parametrize(
+    ("name", "lacking"),
+    [
+        ("deeplabv3_mnv2_dm05_pascal_quant", {"ARG_MAX": 1}),
+        ("mobilenet_v1_0.25_128_quant_edgetpu", {"edgetpu-custom-op": 1}),
+        ("coco_ssd_mobilenet_v1_1.0_quant_2018_06_29", {}),
+    ],
+)
+def test_what_arm_nn_lacks_of_real_models(shared, name, lacking):
+    report = inspect_model(str(shared / f"models/{name}.tflite"), "armnn")
+    assert report["target"]["unsupported"] == lacking
 
 
 def test_help_imports_nothing_heavy():

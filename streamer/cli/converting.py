@@ -1,0 +1,94 @@
+"""`streamer convert`."""
+
+import json
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any
+
+from streamer.cli.exiting import FAILED, SIGNALLED
+from streamer.cli.printing import print_json, print_table
+from streamer.core.text import printable
+from streamer.tools.conversion import Conversion, Request, convert
+
+_QUIET_S = 30
+
+
+def convert_models(request: Request, as_json: bool) -> int:
+    # The converter is in a session of its own, where no signal of the terminal's reaches it.
+    for number in signal.Signals:
+        wanted = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        if wanted and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupted)
+    with ExitStack() as stack:
+        result = convert(request, _Progress(stack))
+    if as_json:
+        print_json({"ok": not result.problem, **asdict(result)})
+    elif result.unsupported:
+        _print_unsupported(result.unsupported)
+    elif request.dry_run and not result.problem:
+        settings = [f"{name}={shlex.quote(value)}" for name, value in result.environment.items()]
+        print(printable(" ".join([*settings, shlex.join(result.command)])))
+    sys.stdout.flush()
+    for line in _messages(result):
+        print(printable(line), file=sys.stderr)
+    return FAILED if result.problem else 0
+
+
+def _interrupted(number: int, frame: object) -> None:
+    print("Stopping. No model was written.", file=sys.stderr)
+    sys.exit(SIGNALLED + number)
+
+
+def _messages(result: Conversion) -> Iterator[str]:
+    yield from (f"note: {note}" for note in result.notes)
+    if result.problem:
+        yield f"error: {result.problem}"
+    if result.output:
+        yield f"Wrote {result.output}."
+    if result.log:
+        yield f"The converter's log is in {result.log}."
+
+
+def _print_unsupported(operators: list[dict[str, Any]]) -> None:
+    rows = [
+        (op["type"], op["count"], op["cause"], ", ".join(node["name"] for node in op["examples"]))
+        for op in operators
+    ]
+    print_table([("operator", "count", "cause", "example nodes"), *rows])
+    for operator in operators:
+        for node in operator["examples"]:
+            details = [
+                (kind, name, json.dumps(value, ensure_ascii=False))
+                for kind in ("attribute", "weight")
+                for name, value in node[f"{kind}s"].items()
+            ]
+            if details:
+                print("\n" + printable(f"{node['name']} ({operator['type']})"))
+                print_table(details, indent=2)
+
+
+class _Progress:
+    """A spinner on a terminal. Elsewhere, a line now and then."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self._began, self._due_s = stack, time.monotonic(), 0.0
+        self._spinner: Any = None
+
+    def __call__(self, line: str) -> None:
+        elapsed_s = time.monotonic() - self._began
+        message = f"Converting ({elapsed_s:.0f} s) {printable(line[:200])}".rstrip()
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.text import Text
+
+            if self._spinner is None:
+                self._spinner = self._stack.enter_context(Console(stderr=True).status(""))
+            self._spinner.update(Text(message, no_wrap=True, overflow="ellipsis"))
+        elif elapsed_s >= self._due_s:
+            self._due_s = elapsed_s + _QUIET_S
+            print(message, file=sys.stderr, flush=True)
