@@ -1,11 +1,13 @@
 """`streamer init`."""
 
+import shlex
 import sys
 from pathlib import Path
 
 from streamer.cli.printing import print_json, print_table
 from streamer.config.shipped import shipped_pipelines
 from streamer.core.errors import SpecError, explain, unknown
+from streamer.core.text import printable
 
 
 def list_pipelines(json: bool) -> None:
@@ -24,12 +26,24 @@ def copy_pipeline(name: str) -> None:
     name, shipped = name.removesuffix(".toml"), shipped_pipelines()
     if name not in shipped:
         raise SpecError(unknown("pipeline", name, shipped))
-    target = Path(f"{name}.toml")
+    _write_new(Path(f"{name}.toml"), shipped[name].read_bytes())
+
+
+def import_deployment(files: list[Path], name: str | None) -> None:
+    from streamer.tools.deployment import from_deployment
+
+    started = from_deployment(files, name)
+    _write_new(Path(started.file_name), started.text.encode(errors="replace"))
+    for note in started.notes:
+        print(f"To do: {printable(note)}", file=sys.stderr)
+
+
+def _write_new(target: Path, content: bytes) -> None:
     try:
         with target.open("xb") as file:
-            file.write(shipped[name].read_bytes())
+            file.write(content)
     except FileExistsError:
         raise SpecError(f"{target} is already here. Move it away, to get a new copy.") from None
     except OSError as error:
         raise SpecError(explain(error)) from None
-    print(f"Wrote {target}. Try: streamer run {target}", file=sys.stderr)
+    print(f"Wrote {target}. Try: streamer run {shlex.quote(str(target))}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """Finding a pipeline or component to start from."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,14 +13,28 @@ app = typer.Typer()
 @app.command()
 def init(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="The pipeline to copy.")
+        str | None,
+        typer.Argument(metavar="[NAME]", help="The pipeline to copy, or to make with --from."),
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="Start from MACE's deployment file. Give it again for the devices file.",
+        ),
     ] = None,
     json: Json = False,
 ) -> None:
     """List the ready pipelines, or copy one here."""
-    from streamer.cli.starting import copy_pipeline, list_pipelines
+    from streamer.cli.starting import copy_pipeline, import_deployment, list_pipelines
 
-    copy_pipeline(name) if name else list_pipelines(json)
+    if files:
+        import_deployment(files, name)
+    elif name:
+        copy_pipeline(name)
+    else:
+        list_pipelines(json)
 
 
 @app.command("list")
