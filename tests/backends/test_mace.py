@@ -13,7 +13,7 @@ import pytest
 from streamer.backends.mace import Mace
 from streamer.core.backend import ModelFile
 from streamer.core.errors import DeviceLost, SpecError, StreamerError
-from streamer.models.fetch import sha256_of
+from streamer.core.hashing import sha256_of
 from streamer.testing import check_backend
 from tests.rigs.sshd import sshd
 from tests.rigs.vendors import alive, calls_of, install
@@ -46,7 +46,7 @@ def target(request, tmp_path):
             options["serial"] = "A1"
         yield options
         assert not list(tmp_path.rglob("ran"))
-        wait_until(lambda: not list(tmp_path.glob("far/*/run-*")))
+        wait_until(lambda: not list(tmp_path.glob("far/*/mace-run-*")))
 
 
 def stand_in(path="mace_run", **settings):
@@ -91,12 +91,14 @@ def test_2000_frames_agree_with_onnx_runtime_across_restarts(target):
         assert len(calls_of(options["mace_run"])) == (2 if target["target"] == "host" else 3)
 
 
+@both_ways
 def test_conformance(target):
     model = graphs.mace_sum("m.pb", inputs=["a", "b"], outputs=["y", "z"])
     device = {"type": "mace", "mace_run": stand_in(), **target}
     check_backend(device, model, lambda t: dict.fromkeys("yz", t["a"] + t["b"]))
 
 
+@pytest.mark.parametrize("target", ["host", "ssh"], indirect=True)
 def test_a_crash_in_mid_file_changes_no_result_and_frames_share_processes(target):
     frames = np.arange(4 * 256, dtype="f4").reshape(-1, 4)
     np.save("x.npy", frames)
@@ -162,7 +164,7 @@ def test_outputs_can_come_channels_first():
 def test_files_are_pushed_only_when_their_hash_changes_and_gpu_kernels_are_kept(target):
     def pushed():
         with loaded(model, mace_run=program, libraries=[Path("libmace.so")], **target):
-            files = [path for path in Path("far").glob("*/*/*") if path.parent.name[:4] != "run-"]
+            files = [path for path in Path("far").glob("*/*/*") if path.parent.name[:5] != "mace-"]
             return {(path.name, path.stat().st_mtime_ns, path.stat().st_ino) for path in files}
 
     model, program = graphs.mace_sum("m.pb"), stand_in()
@@ -248,9 +250,10 @@ def test_a_killed_pipeline_leaves_no_mace_run():
         flows.f = { inputs = ["x"], stages = [{ type = "infer", model = "m" }] }
         sinks.s = { type = "jsonl", path = "o.jsonl", inputs = ["f"] }
     """
-    with started("run", write_pipeline(text)):
-        wait_until(lambda: text_of("o.jsonl"))
+    with started("run", write_pipeline(text), env=os.environ | {"TMPDIR": str(Path.cwd())}):
+        wait_until(lambda: text_of("o.jsonl") and list(Path().glob("mace-run-*")))
     wait_until(lambda: not alive(calls_of(program)[0]["pid"]))
+    wait_until(lambda: not list(Path().glob("mace-run-*")))
 
 
 def test_a_model_that_would_fall_back_to_the_cpu_is_refused():

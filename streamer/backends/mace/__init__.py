@@ -24,9 +24,10 @@ from streamer.backends.mace.shell import Shell
 from streamer.backends.ssh.login import Login
 from streamer.core.backend import Backend, Instance, ModelFile, ModelInfo
 from streamer.core.errors import SpecError
+from streamer.core.hashing import sha256_of
 from streamer.core.options import Count
 from streamer.core.secrets import log
-from streamer.models.fetch import sha256_of
+from streamer.models.fetch import cache_folder
 
 Runtime = Literal["cpu", "gpu", "dsp", "hta", "htp", "apu"]
 Level = Literal["default", "low", "normal", "high"]
@@ -116,7 +117,9 @@ class Mace(Login, Backend):
             shell.abort()
 
     def close(self) -> None:
-        self._held.close()
+        with self._held:
+            for shell in self._shells:
+                shell.close()
 
     def _program(self) -> Path:
         given = self.mace_run or (self.target == "host" and shutil.which("mace_run"))
@@ -129,15 +132,12 @@ class Mace(Login, Backend):
 
     def _connect(self) -> Shell:
         if self.target == "host":
-            # The shell removes its own files, unless it is aborted.
-            self._scratch = self._held.enter_context(tempfile.TemporaryDirectory(prefix="mace-"))
             shell = Shell(["/bin/sh"], "this machine")
         elif self.target == "ssh":
             shell = Shell(self.command(["sh"]), self.host)
         else:
             shell = Shell(adb_shell(self.serial), self.serial or "the Android device")
         self._shells.append(shell)
-        self._held.callback(shell.close)
         return shell
 
     def _prepare(self, shell: Shell, model: MaceModel, runtime: str) -> Program:
@@ -146,7 +146,9 @@ class Mace(Login, Backend):
 
         on_host = self.target == "host"
         home = shell.enter(self._home())
-        work = shell.scratch(self._scratch if on_host else home)
+        work = shell.scratch(tempfile.gettempdir() if on_host else home)
+        if on_host:  # a shell that is aborted cannot clear up
+            self._held.callback(shutil.rmtree, work, ignore_errors=True)
         kernels = f"{home if self.gpu_cache else work}/kernels-{sha256_of(model.graph)[:16]}"
         environment = {"MACE_INTERNAL_STORAGE_PATH": kernels, "MACE_CPP_MIN_VLOG_LEVEL": "0"}
         if folders := [dirname(placed(library)) for library in self.libraries]:
@@ -176,10 +178,7 @@ class Mace(Login, Backend):
     def _home(self) -> str:
         if self.target != "host":  # a login starts in its home folder
             return (self.folder or _FOLDERS[self.target]).removeprefix("~/")
-        from platformdirs import user_cache_path
-
-        cache = Path(os.environ.get("STREAMER_CACHE") or user_cache_path("streamer"))
-        return str(Path(self.folder or cache / "mace").expanduser())
+        return str(Path(self.folder or cache_folder().with_name("mace")).expanduser())
 
     def _tuning(self, runtime: str, known: Collection[str]) -> dict[str, object]:
         return {

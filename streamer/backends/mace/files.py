@@ -4,7 +4,7 @@ from pathlib import Path
 from shlex import quote
 
 from streamer.backends.mace.shell import Shell
-from streamer.models.fetch import sha256_of
+from streamer.core.hashing import sha256_of
 
 
 def push(shell: Shell, folder: str, file: Path) -> str:

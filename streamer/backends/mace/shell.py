@@ -52,7 +52,7 @@ class Shell:
 
     def scratch(self, folder: str) -> str:
         """A new folder in `folder`, which the shell removes when it ends or loses its link."""
-        path = f"{folder}/run-{self._token}"
+        path = f"{folder}/mace-run-{self._token}"
         self.ask(f"mkdir -m 700 {quote(path)} && trap {quote(f'rm -rf {quote(path)}')} EXIT")
         return path
 

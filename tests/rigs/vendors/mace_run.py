@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from itertools import product
 from math import prod
 from pathlib import Path
 
@@ -44,6 +45,15 @@ def fields(data):
     return found
 
 
+def convolve(x, kernel, bias, margin):
+    _, height, width, channels = x.shape
+    padded = np.zeros((1, height + 2 * margin, width + 2 * margin, channels), "f4")
+    padded[:, margin : margin + height, margin : margin + width] = x
+    offsets = product(*map(range, kernel.shape[2:]))
+    parts = (padded[:, i : i + height, j : j + width] @ kernel[:, :, i, j].T for i, j in offsets)
+    return sum(parts, bias)
+
+
 class Engine:
     def __init__(self, graph, weights):
         self.operators, self.constants = [], {}
@@ -60,14 +70,7 @@ class Engine:
         for kind, taken, made, arguments in self.operators:
             x, *others = (values[name] for name in taken)
             if kind == b"Conv2D":
-                kernel, bias = others
-                margins = [
-                    (0, 0),
-                    *((p // 2, p // 2) for p in arguments[b"padding_values"][6]),
-                    (0, 0),
-                ]
-                windows = sliding_window_view(np.pad(x, margins), kernel.shape[2:], (1, 2))
-                x = np.einsum("nhwcij,ocij->nhwo", windows, kernel) + bias
+                x = convolve(x, *others, margin=arguments[b"padding_values"][6][0] // 2)
                 x = np.maximum(x, 0) if b"activation" in arguments else x
             elif kind == b"Reduce":
                 x = x.mean(tuple(arguments[b"axis"][6]))
@@ -153,9 +156,8 @@ def main(arguments, calls, release="1.1.1", fault=None, runtime="CPU"):
         tensors_of(flags, s, "input_data_type" in known) for s in ("input", "output")
     )
 
-    global np, sliding_window_view  # slow to import, and --help has no use for them
+    global np  # slow to import, and --help has no use for it
     import numpy as np
-    from numpy.lib.stride_tricks import sliding_window_view
 
     log("E", "Fail to get cpu max frequencies")
     files = (
