@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 #: In one message, and in one file. Weights are never looked into, so they count as one.
-MOST_FIELDS, MOST_VALUES = 200_000, 2_000_000
+MOST_FIELDS, MOST_VALUES = 200_000, 1_000_000
 _NUMBER, _FIXED_64, _BYTES, _FIXED_32 = 0, 1, 2, 5
 
 

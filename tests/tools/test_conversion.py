@@ -143,7 +143,7 @@ def test_shapes_as_people_type_them(typed):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, r'"x" open. Fill in each \? of --input-shape x:\?,3'),
+        ({}, r"Fill in each \? of: --input-shape x:\?,3"),
         ({"input_shapes": ["x:1,4"]}, r"the model takes \[-1, 3\]"),
         ({"input_shapes": ["x:-1,3"]}, "whole numbers above 0"),
         ({"input_shapes": ["X:1,3"]}, 'Did you mean "x"'),

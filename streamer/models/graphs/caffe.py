@@ -9,7 +9,7 @@ from streamer.core.spec import Shape
 from streamer.models.graphs.network import DEEPEST, Network, Node, Port, shape_from
 from streamer.models.protobuf import Malformed, Message
 
-LARGEST_BYTES = 2 << 20
+LARGEST_BYTES = 1 << 20
 Block = dict[str, list[Any]]
 
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|[\w.+-]+|[^\s:,;]""")
@@ -22,7 +22,7 @@ _LAYER_FIELDS = ((2, 4, 6), (100, 1, 7))
 
 def read(content: bytes, blobs: Mapping[str, list[Shape]]) -> Network:
     if len(content) > LARGEST_BYTES:
-        raise Malformed("it is over 2 MB, which no .prototxt is")
+        raise Malformed("it is over 1 MB, which no .prototxt is")
     try:
         net = _Parser(content.decode("utf-8-sig")).block(None, 0)
     except UnicodeDecodeError:

@@ -5,7 +5,6 @@ from typing import Any
 
 from streamer.core.spec import Shape
 from streamer.models.graphs.network import DEEPEST, Network, Node, Port, shape_from
-from streamer.models.labels import LARGEST_BYTES
 from streamer.models.metadata import ultralytics_metadata
 from streamer.models.protobuf import Malformed, Message
 
@@ -14,6 +13,7 @@ _NODES, _INITIALIZERS, _INPUTS, _OUTPUTS = 1, 5, 11, 12
 _NODE_INPUTS, _NODE_OUTPUTS, _NODE_NAME, _NODE_TYPE, _ATTRIBUTES, _DOMAIN = 1, 2, 3, 4, 5, 7
 _FLOAT, _INT, _TEXT, _TENSOR, _SUBGRAPH, _FLOATS, _INTS, _TEXTS = 2, 3, 4, 5, 6, 7, 8, 9
 _DIMS, _TENSOR_NAME = 1, 8
+_LONGEST_NAMES = 1 << 18
 _STANDARD = ("", "ai.onnx")
 _DTYPES = {
     1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
@@ -34,7 +34,7 @@ def read(model: Message) -> Network:
         [_port(output) for output in graph.messages(_OUTPUTS)],
         nodes,
         weights,
-        labels=ultralytics_metadata(names).labels if len(names) < LARGEST_BYTES // 16 else (),
+        labels=ultralytics_metadata(names).labels if len(names) < _LONGEST_NAMES else (),
         opset=next(opsets, None),
     )
 

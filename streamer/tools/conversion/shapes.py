@@ -27,7 +27,7 @@ def input_shapes(inputs: Sequence[Port], given: Iterable[str]) -> dict[str, Shap
                 raise SpecError(f"--input-shape: {unknown('input', name, ports)}")
             shapes[name] = _checked(ports[name], sizes)
     if missing := [_question(port) for port in inputs if port.name not in shapes]:
-        raise SpecError(" ".join(missing))
+        raise SpecError(f"the model leaves sizes open. Fill in each ? of: {' '.join(missing)}")
     return {name: shapes[name] for name in ports}
 
 
@@ -60,7 +60,4 @@ def _checked(port: Port, text: str) -> Shape:
 
 def _question(port: Port) -> str:
     sizes = ",".join(str(size) if size > 0 else "?" for size in port.shape or ()) or "?,?,..."
-    return (
-        f'the model leaves the size of input "{port.name}" open. '
-        f"Fill in each ? of --input-shape {port.name}:{sizes}"
-    )
+    return f"--input-shape {port.name}:{sizes}"
