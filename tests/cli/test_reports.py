@@ -138,6 +138,14 @@ def test_what_arm_nn_lacks_of_real_models(shared, name, lacking):
     assert report["target"]["unsupported"] == lacking
 
 
+def test_a_nef_can_be_combined_and_inspected(shared):
+    source = shared / "devices/kneron/kl720_fdfr/models_720.nef"
+    assert "untested on hardware" in streamer("convert", source, "-o", "all.nef").stderr
+    lines = [" ".join(line.split()) for line in streamer("inspect", "all.nef").stdout.splitlines()]
+    assert [line for line in lines if line.startswith("id ")] == ["id 3", "id 5", "id 10"]
+    assert {"chip KL720", "input input_0 int8 [1, 1, 48, 48] 4W4C8B, radix 8, scale 1"} < set(lines)
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "streamer", "--help"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
