@@ -21,6 +21,7 @@ NAMES = [
     "arrivals",
     "transports",
     "kneron",
+    "vendors",
 ]
 
 

@@ -49,6 +49,8 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         "onnx": "onnx:Onnx",
         "armnn": "armnn:ArmNN",
         "kneron": "kneron:Kneron",
+        "ascend": "ascend:Ascend",
+        "mace": "mace:Mace",
         "ssh": "ssh.backend:Ssh",
         "nats": "nats.backend:Nats",
     },

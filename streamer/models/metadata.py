@@ -53,7 +53,7 @@ def ultralytics_metadata(names: Any) -> Metadata:
         pairs = enumerate(names) if isinstance(names, list) else names.items()
         by_id = {int(i): str(name) for i, name in pairs if int(i) < _MOST_CLASSES}
         return Metadata(labels_by_id(by_id), Normalisation(std=(255.0,)))
-    except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
+    except Exception:  # literal_eval alone has six kinds, MemoryError among them
         return Metadata()
 
 

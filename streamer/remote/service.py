@@ -92,7 +92,7 @@ class Service:
                 instance.close()
         with suppress(Exception):
             self._backend.close()
-        os._exit(0)
+        sys.exit(0)  # a driver may finalize at exit. If that hangs, the orphan watch ends it
 
     def _answer(self, request: Message) -> None:
         arguments = {key: value for key, value in request.items() if key not in ("do", "id")}
