@@ -5,10 +5,10 @@ if it likes, the other methods below. They may be `async`; if not, they get a th
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from streamer.core.result import Result
 from streamer.core.spec import Spec
@@ -29,6 +29,10 @@ class SinkContext:
     specs: Mapping[tuple[str, str], Spec]
     #: Reserves a file for this sink, or raises if it is an input or another's output.
     claim: Callable[[Path], None]
+    #: The whole pipeline's parts and how they are joined, and the run's statistics so far. Both
+    #: are plain data, for any thread to ask for once the sink is open.
+    layout: Callable[[], dict[str, Any]]
+    statistics: Callable[[], dict[str, Any]]
     #: The stem of the pipeline's file, if it has one.
     pipeline: str | None = None
 
@@ -44,6 +48,17 @@ class SinkContext:
 class Sink(ABC):
     #: Set by a sink that wants `result.picture`: for every frame, or (by default) for events only.
     pictures: ClassVar[Literal["frames", "events"] | None] = None
+
+    def extras(self, spec: Spec) -> Collection[str]:
+        """The bulky members that it needs in the records of such an input, besides `fields`."""
+        return ["picture"] if self.pictures else []
+
+    def wants(self, flow: str, stream: str) -> bool:
+        """While this is false, the input makes no records for it but events and errors.
+
+        It is asked for each batch, on the flow's own thread, so it must be quick.
+        """
+        return True
 
     def bind(self, context: SinkContext) -> None:  # noqa: B027
         """Raises `SpecError` if the sink cannot write these records. This opens nothing."""

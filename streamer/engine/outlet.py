@@ -19,13 +19,14 @@ class Outlet:
         )
 
     async def put(self, items: Sequence[Batch]) -> None:
-        flow, events_only = self._tap.lane.name, self._tap.events_only
+        flow, events_only = self._tap.lane.name, self._tap.events_only or not self._tap.wanted()
         results = [
             result
             for batch in items
             for result in results_of(batch, flow, events_only=events_only, bulky=self._tap.bulky)
         ]
-        await self._queue.put(results)
+        if results:
+            await self._queue.put(results)
 
     def close(self) -> None:
         self._queue.close()

@@ -1,7 +1,7 @@
 """The forward pass: binds every stage for every stream, and every sink."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -17,6 +17,7 @@ from streamer.core.stage import Context, DeviceStage, Stage
 from streamer.engine.claims import Claims
 from streamer.engine.graph import Graph, QueueOverride, SinkNode
 from streamer.engine.lanes import BoundStage, Lane, Stream, backlog, block_size, queue_rule
+from streamer.engine.layout import layout
 from streamer.engine.taps import Tap, members_of, taps_for
 
 
@@ -34,8 +35,14 @@ class BoundSink:
 class Plan:
     """A fresh, bound instance of every component. Nothing is opened."""
 
-    def __init__(self, graph: Graph, problems: Problems, sessions: Sessions | None = None) -> None:
-        self.graph, self._sessions = graph, sessions or _no_session
+    def __init__(
+        self,
+        graph: Graph,
+        problems: Problems,
+        sessions: Sessions | None = None,
+        statistics: Callable[[], dict[str, Any]] = dict,
+    ) -> None:
+        self.graph, self._sessions, self._statistics = graph, sessions or _no_session, statistics
         self.models: dict[str, Model] = {}
         self.streams: list[Stream] = []
         self.sinks: list[BoundSink] = []
@@ -121,8 +128,8 @@ class Plan:
         if not lanes:
             raise Reported
         streams, sink, place = {lane.stream for lane in lanes}, node.make(), f"sinks.{name}"
-        pictures = sink.pictures if isinstance(sink, Sink) else None
-        taps = taps_for(lanes, problems, place, node.records, node.fields, node.queue, pictures)
+        asking = sink if isinstance(sink, Sink) else None
+        taps = taps_for(lanes, problems, place, node.records, node.fields, node.queue, asking)
         context = SinkContext(
             name=name,
             members=members_of(lanes),
@@ -131,6 +138,8 @@ class Plan:
             files=sum(len(stream.files) for stream in streams),
             specs={(lane.name, lane.stream.name): lane.spec for lane in lanes},
             claim=partial(self.claims.claim, place),
+            layout=partial(layout, self.graph, self.streams),
+            statistics=self._statistics,
             pipeline=self.graph.file and Path(self.graph.file).stem,
         )
         if hasattr(sink, "bind"):

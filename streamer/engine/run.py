@@ -40,7 +40,7 @@ class Run:
     def __init__(self, graph: Graph, models: Mapping[str, Model]) -> None:
         self._devices = Devices(graph.devices, models)
         problems = Problems(graph.file)
-        self._plan = Plan(graph, problems, self._devices.session)
+        self._plan = Plan(graph, problems, self._devices.session, self.statistics)
         problems.raise_any()
         self._crew = Crew(on_error=self.stop)
         # Two more than the cores, so that a stage that sleeps does not hold up the other streams.
@@ -109,7 +109,7 @@ class Run:
         self._life.deadline = min(self._life.deadline, anyio.current_time() + drain_s)
 
     def statistics(self) -> dict[str, Any]:
-        """Counts and timings so far, as plain data."""
+        """Counts and timings so far, as plain data. Any thread may ask."""
         segments = [segment for wiring in self._wirings.values() for segment in wiring.segments]
         inboxes = [*(writer.inbox for writer in self._writers), *self._subscriptions]
         queues = [*(s.inbox for s in segments), *(q for inbox in inboxes for q in inbox.queues)]

@@ -1,11 +1,12 @@
 """Which records a sink or a subscription takes from its lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
 from streamer.core.errors import Problems, SpecError, unknown
 from streamer.core.result import BULKY, check_path
+from streamer.core.sink import Sink
 from streamer.core.spec import CUSTOM
 from streamer.engine.graph import QueueOverride, Records
 from streamer.engine.lanes import Lane, queue_rule
@@ -22,6 +23,8 @@ class Tap:
     #: The members that are put into a record only when they are asked for.
     bulky: frozenset[str]
     queue: QueueRule
+    #: Whether its reader has a use, just now, for more than events.
+    wanted: Callable[[], bool]
 
 
 def taps_for(
@@ -31,7 +34,7 @@ def taps_for(
     records: Records | None = None,
     fields: Sequence[str] | None = None,
     queue: QueueOverride | None = None,
-    pictures: Literal["frames", "events"] | None = None,
+    sink: Sink | None = None,
 ) -> list[Tap]:
     members, taps = members_of(lanes), []
     if records == "events" and "event" not in members:
@@ -43,17 +46,18 @@ def taps_for(
             known = {tensor.name for lane in lanes for tensor in lane.spec.tensors}
             if member == "tensors" and name and name not in known and CUSTOM not in members:
                 raise SpecError(unknown("tensor", name, known))
-    bulky = {path.partition(".")[0] for path in fields or ()}.intersection(BULKY)
-    bulky.update(["picture"] if pictures else [])
-    records = records or ("all" if pictures == "frames" else None)
+    named = frozenset(path.partition(".")[0] for path in fields or ()).intersection(BULKY)
+    records = records or ("all" if sink and sink.pictures == "frames" else None)
     for lane in lanes:
         events_only = records == "events" if records else "event" in lane.spec.members
-        frames = pictures or (bulky and lane.spec.data.kind == "pictures")
+        bulky = named.union(sink.extras(lane.spec) if sink else ())
+        wanted = partial(sink.wants, lane.name, lane.stream.name) if sink else lambda: True
+        frames = "picture" in bulky or (bulky and lane.spec.data.kind == "pictures")
         with problems.at(f"{place}.queue"):
             rule = queue_rule(
                 lane.stream, QUEUED_FRAMES if frames else QUEUED_RECORDS, queue or QueueOverride()
             )
-            taps.append(Tap(lane, events_only, frozenset(bulky), rule))
+            taps.append(Tap(lane, events_only, bulky, rule, wanted))
     return taps
 
 

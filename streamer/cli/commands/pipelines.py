@@ -27,6 +27,12 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Finish an interrupted batch of files.")
     ] = False,
+    web: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT", help="Serve a live page, /metrics, /healthz and /events."
+        ),
+    ] = None,
     debug: Annotated[
         bool, typer.Option("--debug", help="Show the traceback of a failure.")
     ] = False,
@@ -35,9 +41,8 @@ def run(
     from streamer.cli.loading import load_pipeline
     from streamer.cli.running import run_pipeline
 
-    raise typer.Exit(
-        run_pipeline(load_pipeline(file, inputs, output, settings), duration, stats, debug, resume)
-    )
+    pipeline = load_pipeline(file, inputs, output, settings, web)
+    raise typer.Exit(run_pipeline(pipeline, duration, stats, debug, resume))
 
 
 @app.command()

@@ -1,0 +1,86 @@
+"""A window into a running pipeline."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from annotated_types import Ge, Le, MinLen
+
+from streamer.core.errors import SpecError, require
+from streamer.core.options import Positive
+from streamer.core.result import Result
+from streamer.core.secrets import conceal, log
+from streamer.core.sink import Sink, SinkContext
+from streamer.core.spec import Spec
+from streamer.sinks.web.addresses import Hosts, is_loopback, listen, url_of
+from streamer.sinks.web.board import Board
+
+TOKEN_VARIABLE = "STREAMER_WEB_TOKEN"
+
+
+@dataclass(kw_only=True)
+class Web(Sink):
+    """Serves a live, read-only page, with /metrics, /healthz and /events."""
+
+    port: Annotated[int, Ge(0), Le(65535), "0 takes any free port."] = 8080
+    host: Annotated[str, MinLen(1), "The address to listen on. Any but loopback needs a token."] = (
+        "127.0.0.1"
+    )
+    token: Annotated[
+        str | None, f"What every request must carry. By default, ${TOKEN_VARIABLE}."
+    ] = field(default=None, repr=False)
+    allowed_hosts: Annotated[
+        list[str], "Other names by which the page is reached, such as a proxy's."
+    ] = field(default_factory=list)
+    fps: Annotated[Positive, "The most pictures a second that it shows of a stream."] = 15.0
+    picture_size: Annotated[int, Ge(64), Le(4096), "A picture's longer side, at most."] = 960
+
+    pictures = "frames"
+
+    def extras(self, spec: Spec) -> Collection[str]:
+        if spec.data.has_pictures:
+            return ["judged", "picture"]
+        return ["judged", "data"] if spec.data.kind == "sound" else ["judged"]
+
+    def wants(self, flow: str, stream: str) -> bool:
+        # Opening is tried again only when a record comes.
+        return not self._serving or self._board.views[flow, stream].wants()
+
+    def bind(self, context: SinkContext) -> None:
+        for module in ("starlette", "uvicorn", "prometheus_client"):
+            require(module, "web")
+        if context.fields:
+            raise SpecError("the page shows whole records, so it has no fields. Remove them.")
+        self._token = (self.token or os.environ.get(TOKEN_VARIABLE, "")).strip()
+        conceal(self._token, "***")
+        if not self._token and not is_loopback(self.host):
+            raise SpecError(
+                f"other machines can reach {self.host}, so the page needs a token. Put a long "
+                f"random text in the environment variable {TOKEN_VARIABLE}, or give the sink one."
+            )
+        self._context, self._serving = context, False
+        self._board = Board(context.specs, self.fps, self.picture_size)
+
+    def open(self) -> None:
+        from streamer.sinks.web.guard import Guard
+        from streamer.sinks.web.routes import Routes
+        from streamer.sinks.web.server import Server
+
+        listener = listen(self.host, self.port)
+        hosts = Hosts(self.host, self.allowed_hosts)
+        app = Guard(Routes(self._board, self._context).app(), hosts, self._token)
+        self._server = Server(app, listener, self._board.news.end)
+        self._serving = True
+        log.info(f"the page is at {url_of(listener)}")
+        if not self._context.live and self._context.files:
+            log.warning(
+                "files are read at full speed, and the page closes with the run. To watch them "
+                f"play, add --set sources.{min(self._context.streams)}.realtime=true"
+            )
+
+    def write(self, result: Result) -> None:
+        self._board.take(result)
+
+    def close(self) -> None:
+        self._server.stop()

@@ -1,0 +1,63 @@
+"""Recent events, numbered so that a listener can take up where it left off."""
+
+import secrets
+from collections import Counter, deque
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamer.core.result import Result
+from streamer.core.spec import Spec
+
+if TYPE_CHECKING:
+    from streamer.sinks.web.stills import Still
+
+MOST_EVENTS = 1000
+MOST_PICTURES = 24
+PICTURE_SIZE = 480
+
+
+class Entry(NamedTuple):
+    number: int
+    result: Result
+
+
+class EventLog:
+    def __init__(self, specs: Mapping[tuple[str, str], Spec]) -> None:
+        #: Tells this run's numbers from those of the last one on the same port.
+        self.run = secrets.token_hex(4)
+        self.latest = 0
+        #: Starts, by flow, stream and label.
+        self.counts: Counter[tuple[str, str, str]] = Counter()
+        self.pictures: dict[int, Still] = {}
+        self._entries: deque[Entry] = deque(maxlen=MOST_EVENTS)
+        self._stills = {}
+        for key, spec in specs.items():
+            if spec.data.has_pictures:
+                from streamer.sinks.web.stills import Stills
+
+                self._stills[key] = Stills(spec, PICTURE_SIZE)
+
+    def add(self, result: Result) -> None:
+        assert result.event
+        number = self.latest + 1
+        if result.event.kind == "start":
+            self.counts[result.flow, result.stream, result.event.label] += 1
+            if result.picture:
+                self.pictures[number] = self._stills[result.flow, result.stream].of(result)
+                if len(self.pictures) > MOST_PICTURES:
+                    del self.pictures[min(self.pictures)]
+        self._entries.append(Entry(number, result._replace(data=None, picture=None, judged=None)))
+        self.latest = number
+
+    def since(self, number: int) -> list[Entry]:
+        if number >= self.latest:
+            return []
+        return [entry for entry in self._entries.copy() if entry.number > number]
+
+    def id_of(self, number: int) -> str:
+        return f"{self.run}-{number}"
+
+    def number_of(self, event_id: str) -> int:
+        """0 for an id that is not of this run, as all of this run's events come after it."""
+        run, _, number = event_id.partition("-")
+        return int(number[:18]) if run == self.run and number.isdecimal() else 0

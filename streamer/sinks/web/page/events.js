@@ -1,0 +1,79 @@
+// The list of recent events, newest first. An end completes the row of its start.
+
+import { colorOf, el, put } from "./elements.js";
+import { clock, duration, joined, score } from "./words.js";
+
+const MOST_ROWS = 50;
+
+export class Events {
+  rows = new Map();
+  number = 0;
+
+  constructor(list, dialog, views) {
+    Object.assign(this, { list, dialog, views });
+    const several = (key) => new Set(views.filter((v) => v.events).map((v) => v[key])).size > 1;
+    this.named = ["stream", "flow"].filter(several);
+    dialog.onclick = () => dialog.close();
+  }
+
+  listen() {
+    if (document.hidden || (this.source && this.source.readyState !== EventSource.CLOSED)) return;
+    const began = performance.now();
+    this.source = new EventSource(`events?recent=${2 * MOST_ROWS}`);
+    this.source.onmessage = ({ lastEventId: id, data }) => {
+      const number = Number(id.split("-")[1]);
+      if (number > this.number) this.add(id, JSON.parse(data), performance.now() - began > 500);
+      this.number = Math.max(this.number, number);
+    };
+  }
+
+  pause() {
+    this.source?.close();
+  }
+
+  add(id, record, fresh) {
+    const { flow, stream, event } = record;
+    const key = JSON.stringify([flow, stream, event.id]);
+    if (event.kind === "end") return this.rows.get(key)?.end(record);
+    const view = this.views.find((each) => each.flow === flow && each.stream === stream);
+    const title = event.zone ? `${event.label} in ${event.zone}` : event.label;
+    const where = joined(...this.named.map((name) => record[name]));
+    const when = record.time ? clock(record.time) : joined(record.file, `${record.t.toFixed(1)} s`);
+    const span = el("span.open", view.events === "starts and ends" && "ongoing");
+    const element = el(
+      fresh ? "li.fresh" : "li",
+      view.shows === "picture" ? this.picture(id, event.label, joined(title, stream, when)) : initial(event.label),
+      el(
+        "div",
+        el("b", title),
+        event.track != null && el("span.quiet", ` #${event.track}`),
+        el("div.quiet", joined(where, when)),
+        el("div.quiet", span),
+      ),
+      el("span.chip", { title: "Score" }, score(event.score)),
+    );
+    const end = ({ t, time }) => {
+      span.className = "";
+      put(span, `lasted ${duration(time ? (Date.parse(time) - Date.parse(record.time)) / 1000 : t - record.t)}`);
+    };
+    this.list.prepend(element);
+    this.rows.set(key, { element, end });
+    for (const [old, row] of [...this.rows].slice(0, -MOST_ROWS)) {
+      row.element.remove();
+      this.rows.delete(old);
+    }
+  }
+
+  picture(id, label, caption) {
+    const image = el("img", { loading: "lazy", src: `events/${id}.jpg`, alt: caption });
+    const button = el("button", image);
+    image.onerror = () => button.replaceWith(initial(label));
+    button.onclick = () => {
+      put(this.dialog, el("img", { src: image.src, alt: "" }), el("p", caption));
+      this.dialog.showModal();
+    };
+    return button;
+  }
+}
+
+const initial = (label) => el("span.initial", { "--tone": colorOf(label), "data-letter": [...label][0] ?? "" });

@@ -1,0 +1,172 @@
+// The pipeline's parts, each with its figures, and the lines that join them.
+
+import { el, pill, put } from "./elements.js";
+import { count, duration, joined, milliseconds, percent, rate, value } from "./words.js";
+
+const SVG = "http://www.w3.org/2000/svg";
+const INSET = 23;
+/** What every sink's statistics has. Whatever else one reports is shown by its own name. */
+const USUAL = ["name", "stream", "state", "calls", "items", "total_s", "longest_s", "dropped", "errors"];
+
+export class Graph {
+  nodes = new Map();
+  joins = [];
+  svg = document.createElementNS(SVG, "svg");
+
+  constructor(element, layout, statistics, ownName) {
+    this.element = element;
+    const [ranks, rankOf] = [[], new Map()];
+    const add = (rank, kind, part, describe) => {
+      const node = el(`article.card.node.${kind}`);
+      this.nodes.set(`${kind} ${part.name}`, { node, describe: (figures) => describe(part, figures) });
+      (ranks[rank] ??= []).push(node);
+      for (const input of part.inputs ?? []) {
+        const from = rankOf.has(input.from) ? "flow" : "source";
+        this.join(`${from} ${input.from}`, `${kind} ${part.name}`, input);
+      }
+    };
+    for (const part of layout.sources) add(0, "source", part, source);
+    for (const part of layout.flows) {
+      const rank = 1 + Math.max(...part.inputs.map((input) => rankOf.get(input.from) ?? 0));
+      add(rank, "flow", part, flow);
+      rankOf.set(part.name, rank);
+    }
+    const last = ranks.length;
+    for (const part of layout.sinks) if (part.name !== ownName) add(last, "sink", part, sink);
+    for (const part of statistics.devices) {
+      const users = layout.flows.filter(({ stages }) => stages.some(({ model }) => part.models.includes(model)));
+      add(rankOf.get(users[0]?.name) ?? last, "device", part, device);
+      for (const user of users) this.join(`flow ${user.name}`, `device ${part.name}`);
+    }
+    element.append(this.svg, ...ranks.map((nodes) => el("div.rank", nodes)));
+    new ResizeObserver(() => this.route()).observe(element);
+  }
+
+  join(from, to, input) {
+    const path = this.svg.appendChild(document.createElementNS(SVG, "path"));
+    this.joins.push({ from, to, input, path });
+  }
+
+  update(figures) {
+    for (const { node, describe } of this.nodes.values()) put(node, describe(figures));
+    for (const { input, path } of this.joins) {
+      const rising = (member) => figures.rate(member, "queues", input.queue, input.stream) > 0;
+      path.setAttribute("class", !input ? "runs" : rising("dropped") ? "warn" : rising("offered") ? "good" : "");
+    }
+    this.route();
+  }
+
+  route() {
+    for (const { from, to, input, path } of this.joins) {
+      const [a, b] = [from, to].map((key) => this.boxOf(this.nodes.get(key).node));
+      path.setAttribute("d", curve(a, b, Boolean(input)));
+    }
+  }
+
+  boxOf(node) {
+    const [box, origin] = [node, this.svg].map((each) => each.getBoundingClientRect());
+    return new DOMRect(box.x - origin.x, box.y - origin.y, box.width, box.height);
+  }
+}
+
+/** Heading to heading where `b` lies beside `a`, and down their left sides where it lies below. */
+function curve(a, b, arrow) {
+  if (b.left >= a.right) {
+    const [x1, x2, y1, y2] = [a.right, b.left - 2, a.top + INSET, b.top + INSET];
+    const x = (x1 + x2) / 2 - 3;
+    return `M${x1} ${y1}C${x} ${y1} ${x} ${y2} ${x2 - 6} ${y2}H${x2}${arrow ? "m-5 -4l5 4l-5 4" : ""}`;
+  }
+  const x = Math.min(Math.max(a.left, b.left) + INSET, a.right - INSET);
+  const [y1, y2] = b.top >= a.bottom ? [a.bottom, b.top - 2] : [a.top, b.bottom];
+  const bend = x < b.left ? `V${b.top - 12}H${b.left + INSET}` : "";
+  return `M${x} ${y1}${bend}V${y2}${arrow ? "m-4 -5l4 5l4 -5" : ""}`;
+}
+
+function heading(name, kind, state) {
+  const status = state && el("span.end", pill(state));
+  return el("div.heading", el("h3", name), status, el("span.quiet.kind", kind));
+}
+
+const reads = (inputs) => `reads ${[...new Set(inputs.map((input) => input.from))].join(", ")}`;
+const facts = (...items) => el("dl.facts", items.flat());
+const fact = (name, shown, tone = "") => el(`div.${tone}`, el("dt", name), el("dd", shown));
+/** A count that is worth showing only once it has begun. */
+const trouble = (name, number) => number > 0 && fact(name, count(number), "warn");
+
+const fill = ({ queued, size }) => fact("queue", [el("span.bar", { "--fill": queued / size }), `${queued}/${size}`]);
+
+function source({ name, type, gives }, figures) {
+  const { state, read_s, lost_s, reconnects, unreadable, live } = figures.of("sources", name);
+  const speed = figures.rate("read_s", "sources", name);
+  return [
+    heading(name, joined("source", type, gives), state),
+    facts(
+      fact("read", duration(read_s)),
+      live ? fact("reconnects", count(reconnects)) : fact("speed", `${speed?.toFixed(1) ?? "–"} ×`),
+      lost_s > 0 && fact("lost", milliseconds(lost_s), "warn"),
+      trouble("unreadable", unreadable),
+    ),
+  ];
+}
+
+function flow({ name, inputs, stages }, figures) {
+  const lanes = inputs.map((input) => {
+    const { latency } = figures.of("flows", name, input.stream);
+    const queue = figures.of("queues", input.queue, input.stream);
+    const dropping = figures.rate("dropped", "queues", input.queue, input.stream) > 0;
+    return facts(
+      inputs.length > 1 && fact("stream", input.stream),
+      fact("rate", rate(figures.rate("moments", "flows", name, input.stream))),
+      fact("latency", milliseconds(latency.latest_s)),
+      fact("p95", milliseconds(latency.p95_s)),
+      fill(queue),
+      fact("dropped", count(queue.dropped), dropping ? "warn" : ""),
+    );
+  });
+  const steps = el("ol.stages", stages.map((each) => stage(each, inputs, figures)));
+  return [heading(name, joined("flow", reads(inputs))), steps, ...lanes];
+}
+
+function stage({ name, label, model }, inputs, figures) {
+  const sum = (member) => inputs.reduce((all, { stream }) => all + figures.of("stages", name, stream)[member], 0);
+  return el(
+    model ? "li.model" : "li",
+    { title: "The mean time for each item. A model's own is on its device." },
+    joined(label, model),
+    el("span.quiet", milliseconds(sum("items") ? sum("total_s") / sum("items") : null)),
+    sum("errors") > 0 && el("span.quiet.bad", `${count(sum("errors"))} failed`),
+  );
+}
+
+function device({ name }, figures) {
+  const { type, state, runs_on, models, workers, failed, restarts } = figures.of("devices", name);
+  const [busy, done] = ["busy_s", "inferences"].map((member) => figures.rate(member, "devices", name));
+  return [
+    heading(name, joined("device", type !== name && type, runs_on && value(runs_on), `runs ${models.join(", ")}`), state),
+    facts(
+      fact("inferences", rate(done)),
+      fact("each takes", milliseconds(done ? busy / done : null)),
+      fact("busy", percent(busy && busy / (workers || 1))),
+      fact("workers", workers),
+      trouble("failed", failed),
+      trouble("restarts", restarts),
+    ),
+  ];
+}
+
+function sink({ name, type, inputs }, figures) {
+  const own = figures.of("sinks", `sinks.${name}`);
+  const queues = inputs.map((input) => figures.of("queues", input.queue, input.stream));
+  const fullest = queues.reduce((a, b) => (b.queued / b.size > a.queued / a.size ? b : a));
+  const others = Object.entries(own).filter(([key, given]) => !USUAL.includes(key) && given);
+  return [
+    heading(name, joined("sink", type, reads(inputs)), own.state),
+    facts(
+      fact("records", count(own.items)),
+      fill(fullest),
+      trouble("dropped", own.dropped ?? queues.reduce((all, each) => all + each.dropped, 0)),
+      trouble("errors", own.errors),
+      others.map(([key, given]) => fact(key.replaceAll("_", " "), value(given))),
+    ),
+  ];
+}

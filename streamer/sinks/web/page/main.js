@@ -1,0 +1,90 @@
+// Builds the page from /state, and keeps it up to date for as long as it can be seen.
+
+import { put, toneOf } from "./elements.js";
+import { Events } from "./events.js";
+import { Figures } from "./figures.js";
+import { Graph } from "./graph.js";
+import { Stream } from "./stream.js";
+import { duration } from "./words.js";
+
+const STATE_MS = 1000;
+const LIVE_MS = 40;
+const PATIENCE_MS = 8000;
+
+const byId = (id) => document.getElementById(id);
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+const figures = new Figures();
+let page = null;
+
+async function get(url) {
+  const answer = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (answer.status === 401) location.reload();
+  if (!answer.ok) throw new Error(answer.statusText);
+  return answer.json();
+}
+
+/** One request at a time, so that a slow link gets fewer answers, and never old ones. */
+async function repeat(everyMs, step) {
+  for (;;) {
+    const pause = sleep(everyMs);
+    if (!document.hidden) await step().catch(reportError);
+    await pause;
+  }
+}
+
+function build({ run, layout, statistics, page: ownName }) {
+  document.title = layout.name ? `${layout.name} · streamer` : "streamer";
+  put(byId("name"), layout.name ?? "streamer");
+  const views = layout.views.map((view, id) => ({ ...view, id, number: 0 }));
+  const streams = layout.sources
+    .map((source) => [source, views.filter((view) => view.stream === source.name)])
+    .filter(([, own]) => own.length)
+    .map(([source, own]) => new Stream(source, own));
+  put(byId("streams"), streams.map((stream) => stream.element));
+  byId("recent").hidden = !views.some((view) => view.events);
+  const events = new Events(byId("events"), byId("enlarged"), views);
+  return { run, streams, events, graph: new Graph(byId("graph"), layout, statistics, ownName) };
+}
+
+function showHealth(tone, text) {
+  byId("health").className = `pill ${tone}`;
+  put(byId("health"), text);
+}
+
+function health({ sources, devices, sinks }) {
+  const unwell = [...sources, ...devices, ...sinks].filter(
+    (part) => part.state && !["good", ""].includes(toneOf(part.state)),
+  );
+  if (!unwell.length) return ["good", "Running"];
+  const worst = unwell.find((part) => toneOf(part.state) === "bad") ?? unwell[0];
+  const more = unwell.length > 1 ? `, and ${unwell.length - 1} more` : "";
+  return [toneOf(worst.state), `${worst.name.replace(/^sinks\./, "")}: ${worst.state}${more}`];
+}
+
+async function refresh() {
+  const state = await get("state").catch(() => null);
+  document.body.classList.toggle("adrift", !state);
+  if (!state) return showHealth("bad", "Not connected");
+  if (page && page.run !== state.run) return location.reload();
+  page ??= build(state);
+  page.events.listen();
+  figures.add(state.statistics);
+  showHealth(...health(state.statistics));
+  put(byId("uptime"), `up ${duration(state.statistics.elapsed_s)}`);
+  for (const stream of page.streams) stream.update(figures, state.errors);
+  page.graph.update(figures);
+}
+
+async function watch() {
+  const wanted = (page?.streams ?? []).flatMap((stream) => stream.wanted());
+  if (!wanted.length) return;
+  const places = wanted.map((view) => `${view.id}=${view.number}`);
+  const news = await get(`live?${places.join("&")}`).catch(() => sleep(STATE_MS));
+  if (news) for (const stream of page.streams) stream.show(news);
+}
+
+// A browser allows six connections to a server, so a tab that is hidden gives its own up.
+document.addEventListener("visibilitychange", () => document.hidden && page?.events.pause());
+repeat(STATE_MS, refresh);
+repeat(LIVE_MS, watch);

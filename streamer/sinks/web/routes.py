@@ -1,0 +1,162 @@
+"""What the server answers."""
+
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from streamer.core.secrets import redact
+from streamer.core.sink import SinkContext
+from streamer.sinks.jsonl import to_json
+from streamer.sinks.web.board import Board
+from streamer.sinks.web.guard import PAGE
+from streamer.sinks.web.metrics import MEDIA_TYPE, UP, metrics
+from streamer.sinks.web.views import WATCH_S
+
+#: Proxies drop a connection that is silent for long.
+KEEP_ALIVE_S = 15.0
+# Python's own table is read from the system, which on Windows may call a script plain text.
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+
+
+class Routes:
+    def __init__(self, board: Board, context: SinkContext) -> None:
+        self._board, self._context = board, context
+        self._views = list(board.views.values())
+        self._files = {file.name: file for file in PAGE.iterdir() if file.suffix in _MEDIA_TYPES}
+        self._layout = _redacted(context.layout() | {"name": context.pipeline})
+        self._layout["views"] = [
+            {
+                "flow": redact(flow),
+                "stream": redact(stream),
+                "shows": view.shows,
+                "events": spec.events if "event" in spec.members else None,
+            }
+            for (flow, stream), view in board.views.items()
+            for spec in [context.specs[flow, stream]]
+        ]
+
+    def app(self) -> Starlette:
+        endpoints = {
+            "/": self._file,
+            "/page/{name}": self._file,
+            "/state": self._state,
+            "/live": self._live,
+            "/events": self._events,
+            "/events/{id}.jpg": self._picture,
+            "/metrics": self._metrics,
+            "/healthz": self._health,
+        }
+        return Starlette(routes=[Route(path, endpoint) for path, endpoint in endpoints.items()])
+
+    async def _file(self, request: Request) -> Response:
+        if not (file := self._files.get(request.path_params.get("name", "index.html"))):
+            raise HTTPException(404)
+        return Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.suffix])
+
+    async def _state(self, request: Request) -> Response:
+        errors = self._board.errors.copy().values()
+        return _json(
+            {
+                "run": self._board.events.run,
+                "page": self._context.name,
+                "layout": self._layout,
+                "statistics": self._statistics(),
+                "errors": [_redacted(each.to_dict(["stream", "time"])) for each in errors],
+            }
+        )
+
+    async def _live(self, request: Request) -> Response:
+        """Takes VIEW=NUMBER for each view on screen, and waits for any moments after those."""
+        try:
+            asked = [
+                (key, self._views[int(key)], int(number))
+                for key, number in request.query_params.items()
+                if key != "token"
+            ]
+        except (ValueError, IndexError):
+            raise HTTPException(
+                400, "Ask for /live?VIEW=NUMBER, with a view from /state."
+            ) from None
+        for _, view, _ in asked:
+            view.watch()
+
+        def look() -> dict[str, Any]:
+            return {key: new for key, view, number in asked if (new := view.since(number))}
+
+        return _json(await self._board.news.wait_for("views", look, WATCH_S / 2))
+
+    async def _events(self, request: Request) -> Response:
+        log, recent = self._board.events, request.query_params.get("recent", "0")
+        if not recent.isdecimal():
+            raise HTTPException(400, "recent takes the number of past events to begin with.")
+        last = request.headers.get("last-event-id")
+        number = log.number_of(last) if last else max(0, log.latest - int(recent[:18]))
+        headers = {"X-Accel-Buffering": "no"}  # or nginx would hold events back
+        return StreamingResponse(self._messages(number), 200, headers, "text/event-stream")
+
+    async def _messages(self, number: int) -> AsyncIterator[bytes]:
+        log, news = self._board.events, self._board.news
+        # An id alone, so that a listener that reconnects before its first event misses none.
+        yield f"retry: 1000\nid: {log.id_of(number)}\n\n".encode()
+        while True:
+            entries = await news.wait_for("events", partial(log.since, number), KEEP_ALIVE_S)
+            for number, result in entries:
+                yield b"id: %b\ndata: %b\n\n" % (
+                    log.id_of(number).encode(),
+                    _encoded(result.to_dict()),
+                )
+            if not entries:
+                if news.ended:
+                    return
+                yield b":\n\n"
+
+    async def _picture(self, request: Request) -> Response:
+        log = self._board.events
+        if not (still := log.pictures.get(log.number_of(request.path_params["id"]))):
+            raise HTTPException(404, "That event has no picture, or none any more.")
+        return Response(still.jpeg(), media_type="image/jpeg")
+
+    async def _metrics(self, request: Request) -> Response:
+        text = metrics(self._statistics(), self._board.events.counts.copy())
+        return Response(text, media_type=MEDIA_TYPE)
+
+    async def _health(self, request: Request) -> Response:
+        report = self._statistics()
+        down = {
+            f"{kind}.{part['name']}": part["state"]
+            for kind in ("sources", "devices")
+            for part in report[kind]
+            if part["state"] not in UP
+        }
+        return _json({"ok": not down, "down": down}, 503 if down else 200)
+
+    def _statistics(self) -> Any:
+        return _redacted(self._context.statistics())
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    return Response(_encoded(value), status, media_type="application/json")
+
+
+def _encoded(value: Any) -> bytes:
+    """A file's name can hold lone surrogates, which this turns into JSON's own escapes."""
+    return to_json(value).encode(errors="backslashreplace")
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
