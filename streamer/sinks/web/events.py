@@ -43,7 +43,7 @@ class EventLog:
         if result.event.kind == "start":
             self.counts[result.flow, result.stream, result.event.label] += 1
             if result.picture:
-                self.pictures[number] = self._stills[result.flow, result.stream].of(result)
+                self.pictures[number] = self._stills[result.flow, result.stream].of(_alone(result))
                 if len(self.pictures) > MOST_PICTURES:
                     del self.pictures[min(self.pictures)]
         self._entries.append(Entry(number, result._replace(data=None, picture=None, judged=None)))
@@ -61,3 +61,10 @@ class EventLog:
         """0 for an id that is not of this run, as all of this run's events come after it."""
         run, _, number = event_id.partition("-")
         return int(number[:18]) if run == self.run and number.isdecimal() else 0
+
+
+def _alone(result: Result) -> Result:
+    """With no detection but its event's own, if that has one."""
+    assert result.event
+    track, found = result.event.track, result.detections or ()
+    return result._replace(detections=tuple(d for d in found if track in (None, d.track)))

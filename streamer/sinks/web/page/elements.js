@@ -30,12 +30,12 @@ export const pill = (state) => el(`span.pill.${toneOf(state)}`, state);
 
 export const theme = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
 
+const COLORS = 10;
 const colors = new Map();
-/** Labels take the theme's colours in the order that they first appear. */
+/** The name of a label's colour. Labels take the theme's in the order that they first appear. */
 export function colorOf(label) {
-  if (!colors.has(label)) colors.set(label, colors.size);
-  const series = theme("--series").split(/\s+/);
-  return series[colors.get(label) % series.length];
+  if (!colors.has(label)) colors.set(label, `--label-${colors.size % COLORS}`);
+  return colors.get(label);
 }
 
 /** A canvas's context, cleared and scaled to the screen's density, and its size on the page. */

@@ -45,16 +45,19 @@ export class Events {
       view.shows === "picture" ? this.picture(id, event.label, joined(title, stream, when)) : initial(event.label),
       el(
         "div",
-        el("b", title),
-        event.track != null && el("span.quiet", ` #${event.track}`),
-        el("div.quiet", joined(where, when)),
-        el("div.quiet", span),
+        el(
+          "div.what",
+          el("b", title),
+          event.track != null && el("span.quiet", `#${event.track}`),
+          el("span.chip", { title: "Score" }, score(event.score)),
+        ),
+        el("div.quiet", where),
+        el("div.quiet.when", el("span", when), span),
       ),
-      el("span.chip", { title: "Score" }, score(event.score)),
     );
     const end = ({ t, time }) => {
       span.className = "";
-      put(span, `lasted ${duration(time ? (Date.parse(time) - Date.parse(record.time)) / 1000 : t - record.t)}`);
+      put(span, `for ${duration(time ? (Date.parse(time) - Date.parse(record.time)) / 1000 : t - record.t)}`);
     };
     this.list.prepend(element);
     this.rows.set(key, { element, end });
@@ -76,4 +79,5 @@ export class Events {
   }
 }
 
-const initial = (label) => el("span.initial", { "--tone": colorOf(label), "data-letter": [...label][0] ?? "" });
+const initial = (label) =>
+  el("span.initial", { "--tone": `var(${colorOf(label)})`, "data-letter": [...label][0] ?? "" });

@@ -48,6 +48,7 @@ export class Findings {
     this.canvas.hidden = false;
     put(this.note, this.threshold == null ? "best classes" : `scores against a threshold of ${this.threshold}`);
     this.chooseLabels();
+    this.bars.classList.toggle("long", this.labels.some((label) => label.length > 8));
     const share = this.scale();
     this.drawChart(timeline, share);
     const last = this.moments.at(-1);
@@ -84,7 +85,7 @@ export class Findings {
     const places = { "--fill": now == null ? 0 : share(now), "--mark": marked ? share(this.threshold) : 0 };
     return el(
       "div.score",
-      { "--tone": colorOf(label) },
+      { "--tone": `var(${colorOf(label)})`, title: label },
       el("span", label),
       el(marked && now >= this.threshold ? "b" : "span.quiet", score(now)),
       el(marked ? "span.bar.marked" : "span.bar", places),
@@ -109,8 +110,8 @@ export class Findings {
     }
     Object.assign(pen, { lineWidth: 2, lineJoin: "round" });
     for (const label of this.labels.filter((label) => share(this.peaks.get(label)) > 0.02)) {
-      pen.strokeStyle = colorOf(label);
-      pen.fillStyle = `${colorOf(label)}22`;
+      pen.strokeStyle = theme(colorOf(label));
+      pen.fillStyle = `${pen.strokeStyle}22`;
       for (const points of this.runsOf(label)) {
         pen.beginPath();
         for (const [at, each] of points) pen.lineTo(x(at), y(each));
@@ -122,7 +123,7 @@ export class Findings {
     pen.font = `600 12px ${theme("font-family")}`;
     for (const { at, event } of this.moments.filter(({ event }) => event?.kind === "start")) {
       const half = pen.measureText(event.label).width / 2;
-      pen.fillStyle = colorOf(event.label);
+      pen.fillStyle = theme(colorOf(event.label));
       pen.fillText(event.label, Math.min(x(at), width - half - 6), 16);
       pen.beginPath();
       pen.arc(x(at), y(event.score), 4, 0, 2 * Math.PI);

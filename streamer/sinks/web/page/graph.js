@@ -4,7 +4,9 @@ import { el, pill, put } from "./elements.js";
 import { count, duration, joined, milliseconds, percent, rate, value } from "./words.js";
 
 const SVG = "http://www.w3.org/2000/svg";
+/** In pixels: how far from a card's corner a line meets it, and the widest gap between neighbours. */
 const INSET = 23;
+const NEXT = 40;
 /** What every sink's statistics has. Whatever else one reports is shown by its own name. */
 const USUAL = ["name", "stream", "state", "calls", "items", "total_s", "longest_s", "dropped", "errors"];
 
@@ -59,7 +61,7 @@ export class Graph {
   route() {
     for (const { from, to, input, path } of this.joins) {
       const [a, b] = [from, to].map((key) => this.boxOf(this.nodes.get(key).node));
-      path.setAttribute("d", curve(a, b, Boolean(input)));
+      path.setAttribute("d", curve(a, b, Boolean(input), [...this.nodes.keys()].indexOf(from)));
     }
   }
 
@@ -69,17 +71,20 @@ export class Graph {
   }
 }
 
-/** Heading to heading where `b` lies beside `a`, and down their left sides where it lies below. */
-function curve(a, b, arrow) {
+/** Across to a card in a later rank. On a phone, down to the next card, or around those between. */
+function curve(a, b, arrow, track) {
+  const [y1, y2] = [a.top + INSET, b.top + INSET];
+  const into = `H${b.left - 2}m-5 -4l5 4l-5 4`;
   if (b.left >= a.right) {
-    const [x1, x2, y1, y2] = [a.right, b.left - 2, a.top + INSET, b.top + INSET];
-    const x = (x1 + x2) / 2 - 3;
-    return `M${x1} ${y1}C${x} ${y1} ${x} ${y2} ${x2 - 6} ${y2}H${x2}${arrow ? "m-5 -4l5 4l-5 4" : ""}`;
+    const x = (a.right + b.left) / 2 - 4;
+    return `M${a.right} ${y1}C${x} ${y1} ${x} ${y2} ${b.left - 8} ${y2}${arrow ? into : "h8"}`;
   }
-  const x = Math.min(Math.max(a.left, b.left) + INSET, a.right - INSET);
-  const [y1, y2] = b.top >= a.bottom ? [a.bottom, b.top - 2] : [a.top, b.bottom];
-  const bend = x < b.left ? `V${b.top - 12}H${b.left + INSET}` : "";
-  return `M${x} ${y1}${bend}V${y2}${arrow ? "m-4 -5l4 5l4 -5" : ""}`;
+  if (!arrow || b.top - a.bottom < NEXT) {
+    const [from, to] = b.top >= a.bottom ? [a.bottom, b.top - 2] : [a.top, b.bottom];
+    return `M${Math.max(a.left, b.left) + INSET} ${from}V${to}${arrow ? "m-4 -5l4 5l4 -5" : ""}`;
+  }
+  const x = 1 + 4 * (track % 3);
+  return `M${a.left} ${a.bottom - INSET}H${x + 6}q-6 0 -6 6V${y2 - 6}q0 6 6 6${into}`;
 }
 
 function heading(name, kind, state) {
@@ -93,7 +98,7 @@ const fact = (name, shown, tone = "") => el(`div.${tone}`, el("dt", name), el("d
 /** A count that is worth showing only once it has begun. */
 const trouble = (name, number) => number > 0 && fact(name, count(number), "warn");
 
-const fill = ({ queued, size }) => fact("queue", [el("span.bar", { "--fill": queued / size }), `${queued}/${size}`]);
+const fill = ({ queued, size }) => [el("span.bar", { "--fill": queued / size }), `${queued}/${size}`];
 
 function source({ name, type, gives }, figures) {
   const { state, read_s, lost_s, reconnects, unreadable, live } = figures.of("sources", name);
@@ -110,21 +115,26 @@ function source({ name, type, gives }, figures) {
 }
 
 function flow({ name, inputs, stages }, figures) {
-  const lanes = inputs.map((input) => {
-    const { latency } = figures.of("flows", name, input.stream);
-    const queue = figures.of("queues", input.queue, input.stream);
-    const dropping = figures.rate("dropped", "queues", input.queue, input.stream) > 0;
-    return facts(
-      inputs.length > 1 && fact("stream", input.stream),
-      fact("rate", rate(figures.rate("moments", "flows", name, input.stream))),
-      fact("latency", milliseconds(latency.latest_s)),
-      fact("p95", milliseconds(latency.p95_s)),
-      fill(queue),
-      fact("dropped", count(queue.dropped), dropping ? "warn" : ""),
+  const several = inputs.length > 1;
+  const rows = inputs.map(({ stream, queue: queueName }) => {
+    const { latency } = figures.of("flows", name, stream);
+    const queue = figures.of("queues", queueName, stream);
+    const dropping = figures.rate("dropped", "queues", queueName, stream) > 0;
+    return el(
+      "tr",
+      several && el("td.name", stream),
+      el("td", rate(figures.rate("moments", "flows", name, stream))),
+      el("td", { title: `95% under ${milliseconds(latency.p95_s)}` }, milliseconds(latency.latest_s)),
+      el("td", fill(queue)),
+      el(dropping ? "td.warn" : "td", count(queue.dropped)),
     );
   });
-  const steps = el("ol.stages", stages.map((each) => stage(each, inputs, figures)));
-  return [heading(name, joined("flow", reads(inputs))), steps, ...lanes];
+  const titles = [several && "stream", "rate", "latency", "queue", "dropped"];
+  return [
+    heading(name, joined("flow", reads(inputs))),
+    el("ol.stages", stages.map((each) => stage(each, inputs, figures))),
+    el("table", el("tr", titles.map((title) => title && el("th", title))), rows),
+  ];
 }
 
 function stage({ name, label, model }, inputs, figures) {
@@ -163,7 +173,7 @@ function sink({ name, type, inputs }, figures) {
     heading(name, joined("sink", type, reads(inputs)), own.state),
     facts(
       fact("records", count(own.items)),
-      fill(fullest),
+      fact("queue", fill(fullest)),
       trouble("dropped", own.dropped ?? queues.reduce((all, each) => all + each.dropped, 0)),
       trouble("errors", own.errors),
       others.map(([key, given]) => fact(key.replaceAll("_", " "), value(given))),

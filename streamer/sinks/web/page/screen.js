@@ -33,7 +33,7 @@ export class Screen {
     this.update(this.state);
     const counts = new Map();
     for (const { label } of detections ?? []) counts.set(label, (counts.get(label) ?? 0) + 1);
-    const chips = [...counts].sort().map(([label, n]) => el("span.chip", el("b", n), ` ${label}`));
+    const chips = [...counts].sort().map(([label, n]) => el("span.chip", `${label} `, el("b", `× ${n}`)));
     const plain = detections ? "Nothing detected" : size.join(" × ");
     put(this.seen, chips.length ? chips : el("span.quiet", plain));
   }

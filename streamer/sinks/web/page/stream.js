@@ -39,7 +39,8 @@ export class Stream {
 
   /** The views to ask for. The pipeline does no work for the others. */
   wanted() {
-    return !this.onScreen ? [] : this.screen ? [this.screen.view] : this.views;
+    if (!this.screen) return this.views;
+    return this.onScreen ? [this.screen.view] : [];
   }
 
   show(news) {

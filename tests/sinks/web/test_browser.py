@@ -1,0 +1,122 @@
+"""The page in a real Chromium."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from selenium import webdriver
+
+from streamer import load
+from tests.sinks.web.rig import MARKUP, Camera, free_port, served, watching
+from tests.support.data import low_then_high
+from tests.support.running import wait_until, write_pipeline
+
+pytestmark = pytest.mark.timeout(120)
+
+SWITCHES = [
+    "--headless",
+    "--no-sandbox",
+    "--disable-gpu",
+    "--disable-dev-shm-usage",
+    "--disable-background-networking",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+#: How many colours a picture or canvas holds.
+COLORS = """
+    const shown = document.querySelector(arguments[0]);
+    const pen = new OffscreenCanvas(200, 100).getContext("2d");
+    if (shown?.width && shown.height) pen.drawImage(shown, 0, 0, 200, 100);
+    return [...new Set(new Uint32Array(pen.getImageData(0, 0, 200, 100).data.buffer))];
+"""
+
+
+class Browser(webdriver.Chrome):
+    def text(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map((e) => e.innerText)"
+        return "\n".join(self.execute_script(script, selector))
+
+    def colors(self, selector):
+        return self.execute_script(COLORS, selector)
+
+    def fits(self, width):
+        size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        return self.execute_script("return document.documentElement.scrollWidth") <= width
+
+    def errors(self):
+        return [line["message"] for line in self.get_log("browser") if line["level"] == "SEVERE"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")) or not (driver := shutil.which("chromedriver")):
+        pytest.skip("needs Debian's chromium and chromium-driver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.arguments.extend(SWITCHES)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with Browser(options, webdriver.ChromeService(driver)) as browser:
+        yield browser
+
+
+@contextmanager
+def opened(browser, running):
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(running) as (_, http):
+        browser.get("about:blank")
+        browser.errors()
+        browser.fits(1280)
+        browser.get(str(http.base_url))
+        yield
+
+
+def test_the_picture_changes_an_event_arrives_and_a_stopped_source_is_marked(browser):
+    camera = Camera()
+    with opened(browser, watching(camera)):
+        wait_until(lambda: len(browser.colors(".screen img")) > 1)
+        first = browser.colors(".screen img")
+        wait_until(lambda: len(now := browser.colors(".screen img")) > 1 and now != first)
+        wait_until(lambda: browser.text(".stream .pill") == "online")
+        assert browser.text("#events li") == ""
+
+        camera.visitor.set()
+        wait_until(lambda: "ongoing" in browser.text("#events li"))
+        wait_until(lambda: len(browser.colors("#events img")) > 1)
+        wait_until(lambda: MARKUP in browser.text(".caption"))
+        for place in ("#events b", ".stream h2", ".source h3"):
+            assert browser.text(place) == MARKUP
+        assert browser.find_elements("css selector", "u, img[src=x]") == []
+        assert browser.fits(360)
+        assert browser.fits(1280)
+
+        camera.visitor.clear()
+        wait_until(lambda: "ongoing" not in browser.text("#events li"))
+        camera.unplugged.set()
+        wait_until(lambda: browser.text(".stream .pill") == "offline")
+        assert browser.text(".notice") == "Offline"
+        assert browser.text("#health") == f"{MARKUP}: offline"
+        assert browser.errors() == []
+        loaded = browser.execute_script("return performance.getEntriesByType('resource')")
+        assert all(each["name"].startswith(browser.current_url) for each in loaded)
+    wait_until(lambda: browser.text("#health") == "Not connected")
+
+
+def test_sound_is_shown_once_the_token_is_typed(browser, tone_model):
+    port = free_port()
+    changes = {"sources.mic.realtime": True, "sources.mic.loop": True, "sinks.web.token": "a+b &c"}
+    pipeline = load(write_pipeline(), inputs=[low_then_high()], web=port, set=changes)
+    with opened(browser, served(pipeline, port)):
+        browser.find_element("id", "token").send_keys("a+b &c\n")
+        wait_until(lambda: "threshold of 0.9" in browser.text(".findings"))
+        assert browser.current_url == f"http://127.0.0.1:{port}/"
+        wait_until(lambda: browser.text(".level").endswith("9 dB"))
+        wait_until(lambda: browser.text(".score b"))  # one that is past the threshold
+        wait_until(lambda: "high" in browser.text("#events"))
+        assert any(
+            color & 0xFF > 240 > color >> 16 & 0xFF for color in browser.colors(".spectrogram")
+        )
+        assert "infer · tones" in browser.text(".flow")
+        assert browser.text(".device .pill") == "running"
+        assert browser.fits(360)
+        assert [error for error in browser.errors() if "401" not in error] == []
