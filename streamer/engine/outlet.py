@@ -19,14 +19,25 @@ class Outlet:
         )
 
     async def put(self, items: Sequence[Batch]) -> None:
-        flow, events_only = self._tap.lane.name, self._tap.events_only or not self._tap.wanted()
+        tap = self._tap
+        events_only = tap.events_only or not tap.wanted()
+        if events_only and _uneventful(items):
+            return
         results = [
             result
             for batch in items
-            for result in results_of(batch, flow, events_only=events_only, bulky=self._tap.bulky)
+            for result in results_of(batch, tap.lane.name, events_only=events_only, bulky=tap.bulky)
         ]
-        if results:
-            await self._queue.put(results)
+        await self._queue.put(results)
 
     def close(self) -> None:
         self._queue.close()
+
+
+def _uneventful(batches: Sequence[Batch]) -> bool:
+    """Nearly every live block is. Plain loops find that out sooner than generators do."""
+    for batch in batches:
+        for found in batch.findings:
+            if found.events or batch.error:
+                return False
+    return True

@@ -35,6 +35,7 @@ _METRICS: dict[str, dict[str, tuple[str, str]]] = {
         "inferences": ("inferences_total", "Inferences that gave an answer."),
         "failed": ("failed_total", "Inferences that failed."),
         "busy_s": ("busy_seconds_total", "Time spent on inferences, over all workers."),
+        "resent": ("resent_total", "Inferences that were sent again."),
         "restarts": ("restarts_total", "Times that a worker was started again."),
     },
     "queue": {
@@ -49,8 +50,8 @@ _METRICS: dict[str, dict[str, tuple[str, str]]] = {
         "items": ("records_total", "Records that it was given."),
         "total_s": ("busy_seconds_total", "Time spent in the sink."),
         "errors": ("errors_total", "Times that it failed."),
+        "delivered": ("delivered_total", "Records that it wrote or sent."),
         "dropped": ("dropped_total", "Records that it gave up on."),
-        "failed": ("failed_total", "Attempts that failed."),
     },
 }
 _PERCENTILES = {

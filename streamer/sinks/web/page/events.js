@@ -42,7 +42,9 @@ export class Events {
     const span = el("span.open", view.events === "starts and ends" && "ongoing");
     const element = el(
       fresh ? "li.fresh" : "li",
-      view.shows === "picture" ? this.picture(id, event.label, joined(title, stream, when)) : initial(event.label),
+      view.shows === "picture"
+        ? this.picture(id, event.label, joined(title, stream, when))
+        : initial(event.label),
       el(
         "div",
         el(
@@ -57,7 +59,10 @@ export class Events {
     );
     const end = ({ t, time }) => {
       span.className = "";
-      put(span, `for ${duration(time ? (Date.parse(time) - Date.parse(record.time)) / 1000 : t - record.t)}`);
+      put(
+        span,
+        `for ${duration(time ? (Date.parse(time) - Date.parse(record.time)) / 1000 : t - record.t)}`,
+      );
     };
     this.list.prepend(element);
     this.rows.set(key, { element, end });

@@ -26,7 +26,15 @@ export class Findings {
   constructor(view) {
     this.view = view;
     const heading = el("div.heading", el("h3", view.flow), this.note);
-    this.element = el("div.findings", { hidden: "" }, heading, this.canvas, this.bars, this.chips, this.transcript);
+    this.element = el(
+      "div.findings",
+      { hidden: "" },
+      heading,
+      this.canvas,
+      this.bars,
+      this.chips,
+      this.transcript,
+    );
   }
 
   add(moments) {
@@ -42,25 +50,38 @@ export class Findings {
   draw(timeline) {
     this.moments = timeline.recent(this.moments);
     const values = Object.entries(this.values);
-    put(this.chips, values.map(([name, given]) => el("span.chip", `${name} `, el("b", value(given)))));
+    put(
+      this.chips,
+      values.map(([name, given]) => el("span.chip", `${name} `, el("b", value(given)))),
+    );
     put(this.transcript, this.text);
     if (!this.moments.length && this.canvas.hidden) return;
     this.canvas.hidden = false;
-    put(this.note, this.threshold == null ? "best classes" : `scores against a threshold of ${this.threshold}`);
+    put(
+      this.note,
+      this.threshold == null ? "best classes" : `scores against a threshold of ${this.threshold}`,
+    );
     this.chooseLabels();
-    this.bars.classList.toggle("long", this.labels.some((label) => label.length > 8));
+    this.bars.classList.toggle(
+      "long",
+      this.labels.some((label) => label.length > 8),
+    );
     const share = this.scale();
     this.drawChart(timeline, share);
     const last = this.moments.at(-1);
     const now = last && timeline.now - last.at < GAP_S ? last.scores : new Map();
-    put(this.bars, this.labels.map((label) => this.bar(label, now.get(label), share)));
+    put(
+      this.bars,
+      this.labels.map((label) => this.bar(label, now.get(label), share)),
+    );
   }
 
   /** Those with the highest peaks on the chart. A label that stays keeps its place. */
   chooseLabels() {
     const peaks = new Map();
     for (const { scores } of this.moments) {
-      for (const [label, each] of scores) peaks.set(label, Math.max(peaks.get(label) ?? each, each));
+      for (const [label, each] of scores)
+        peaks.set(label, Math.max(peaks.get(label) ?? each, each));
     }
     this.peaks = peaks;
     this.many ||= peaks.size > FEW_LABELS;
@@ -68,13 +89,17 @@ export class Findings {
     const best = [...peaks.keys()];
     if (this.many) best.sort((a, b) => peaks.get(b) - peaks.get(a)).splice(most);
     const newcomers = best.filter((label) => !this.labels.includes(label));
-    const kept = this.labels.map((label) => (best.includes(label) ? label : (newcomers.shift() ?? label)));
+    const kept = this.labels.map((label) =>
+      best.includes(label) ? label : (newcomers.shift() ?? label),
+    );
     this.labels = [...kept, ...newcomers].slice(0, most);
   }
 
   /** Takes a score to between 0 and 1. A trigger may watch a value of any size. */
   scale() {
-    const all = this.moments.flatMap(({ scores }) => [...scores.values()]).concat(this.threshold ?? []);
+    const all = this.moments
+      .flatMap(({ scores }) => [...scores.values()])
+      .concat(this.threshold ?? []);
     let [low, high] = [Math.min(...all), Math.max(...all)];
     if (low >= 0 && high <= 1) [low, high] = [0, 1];
     return (each) => (each - low) / (high - low || 1);
@@ -82,7 +107,10 @@ export class Findings {
 
   bar(label, now, share) {
     const marked = this.threshold != null;
-    const places = { "--fill": now == null ? 0 : share(now), "--mark": marked ? share(this.threshold) : 0 };
+    const places = {
+      "--fill": now == null ? 0 : share(now),
+      "--mark": marked ? share(this.threshold) : 0,
+    };
     return el(
       "div.score",
       { "--tone": `var(${colorOf(label)})`, title: label },

@@ -8,7 +8,10 @@ const SVG = "http://www.w3.org/2000/svg";
 const INSET = 23;
 const NEXT = 40;
 /** What every sink's statistics has. Whatever else one reports is shown by its own name. */
-const USUAL = ["name", "stream", "state", "calls", "items", "total_s", "longest_s", "dropped", "errors"];
+const USUAL = [
+  ...["name", "stream", "state", "calls", "items", "total_s", "longest_s", "errors"],
+  ...["offered", "delivered", "dropped", "queued"],
+];
 
 export class Graph {
   nodes = new Map();
@@ -20,7 +23,10 @@ export class Graph {
     const [ranks, rankOf] = [[], new Map()];
     const add = (rank, kind, part, describe) => {
       const node = el(`article.card.node.${kind}`);
-      this.nodes.set(`${kind} ${part.name}`, { node, describe: (figures) => describe(part, figures) });
+      this.nodes.set(`${kind} ${part.name}`, {
+        node,
+        describe: (figures) => describe(part, figures),
+      });
       (ranks[rank] ??= []).push(node);
       for (const input of part.inputs ?? []) {
         const from = rankOf.has(input.from) ? "flow" : "source";
@@ -36,7 +42,9 @@ export class Graph {
     const last = ranks.length;
     for (const part of layout.sinks) if (part.name !== ownName) add(last, "sink", part, sink);
     for (const part of statistics.devices) {
-      const users = layout.flows.filter(({ stages }) => stages.some(({ model }) => part.models.includes(model)));
+      const users = layout.flows.filter(({ stages }) =>
+        stages.some(({ model }) => part.models.includes(model)),
+      );
       add(rankOf.get(users[0]?.name) ?? last, "device", part, device);
       for (const user of users) this.join(`flow ${user.name}`, `device ${part.name}`);
     }
@@ -53,7 +61,10 @@ export class Graph {
     for (const { node, describe } of this.nodes.values()) put(node, describe(figures));
     for (const { input, path } of this.joins) {
       const rising = (member) => figures.rate(member, "queues", input.queue, input.stream) > 0;
-      path.setAttribute("class", !input ? "runs" : rising("dropped") ? "warn" : rising("offered") ? "good" : "");
+      path.setAttribute(
+        "class",
+        !input ? "runs" : rising("dropped") ? "warn" : rising("offered") ? "good" : "",
+      );
     }
     this.route();
   }
@@ -98,7 +109,10 @@ const fact = (name, shown, tone = "") => el(`div.${tone}`, el("dt", name), el("d
 /** A count that is worth showing only once it has begun. */
 const trouble = (name, number) => number > 0 && fact(name, count(number), "warn");
 
-const fill = ({ queued, size }) => [el("span.bar", { "--fill": queued / size }), `${queued}/${size}`];
+const fill = ({ queued, size }) => [
+  el("span.bar", { "--fill": queued / size }),
+  `${queued}/${size}`,
+];
 
 function source({ name, type, gives }, figures) {
   const { state, read_s, lost_s, reconnects, unreadable, live } = figures.of("sources", name);
@@ -124,7 +138,11 @@ function flow({ name, inputs, stages }, figures) {
       "tr",
       several && el("td.name", stream),
       el("td", rate(figures.rate("moments", "flows", name, stream))),
-      el("td", { title: `95% under ${milliseconds(latency.p95_s)}` }, milliseconds(latency.latest_s)),
+      el(
+        "td",
+        { title: `95% under ${milliseconds(latency.p95_s)}` },
+        milliseconds(latency.latest_s),
+      ),
       el("td", fill(queue)),
       el(dropping ? "td.warn" : "td", count(queue.dropped)),
     );
@@ -132,13 +150,24 @@ function flow({ name, inputs, stages }, figures) {
   const titles = [several && "stream", "rate", "latency", "queue", "dropped"];
   return [
     heading(name, joined("flow", reads(inputs))),
-    el("ol.stages", stages.map((each) => stage(each, inputs, figures))),
-    el("table", el("tr", titles.map((title) => title && el("th", title))), rows),
+    el(
+      "ol.stages",
+      stages.map((each) => stage(each, inputs, figures)),
+    ),
+    el(
+      "table",
+      el(
+        "tr",
+        titles.map((title) => title && el("th", title)),
+      ),
+      rows,
+    ),
   ];
 }
 
 function stage({ name, label, model }, inputs, figures) {
-  const sum = (member) => inputs.reduce((all, { stream }) => all + figures.of("stages", name, stream)[member], 0);
+  const sum = (member) =>
+    inputs.reduce((all, { stream }) => all + figures.of("stages", name, stream)[member], 0);
   return el(
     model ? "li.model" : "li",
     { title: "The mean time for each item. A model's own is on its device." },
@@ -150,13 +179,16 @@ function stage({ name, label, model }, inputs, figures) {
 
 function device({ name }, figures) {
   const { type, state, runs_on, models, workers, failed, restarts } = figures.of("devices", name);
-  const [busy, done] = ["busy_s", "inferences"].map((member) => figures.rate(member, "devices", name));
+  const [busy, done] = ["busy_s", "inferences"].map((member) =>
+    figures.rate(member, "devices", name),
+  );
+  const places = models.map((model) => (runs_on[model] ? `${model} on ${runs_on[model]}` : model));
   return [
-    heading(name, joined("device", type !== name && type, runs_on && value(runs_on), `runs ${models.join(", ")}`), state),
+    heading(name, joined("device", type !== name && type, `runs ${places.join(", ")}`), state),
     facts(
       fact("inferences", rate(done)),
       fact("each takes", milliseconds(done ? busy / done : null)),
-      fact("busy", percent(busy && busy / (workers || 1))),
+      fact("busy", percent(busy && Math.min(1, busy / (workers || 1)))),
       fact("workers", workers),
       trouble("failed", failed),
       trouble("restarts", restarts),
@@ -172,7 +204,7 @@ function sink({ name, type, inputs }, figures) {
   return [
     heading(name, joined("sink", type, reads(inputs)), own.state),
     facts(
-      fact("records", count(own.items)),
+      fact("records", count(own.delivered ?? own.items)),
       fact("queue", fill(fullest)),
       trouble("dropped", own.dropped ?? queues.reduce((all, each) => all + each.dropped, 0)),
       trouble("errors", own.errors),

@@ -41,7 +41,10 @@ function build({ run, layout, statistics, page: ownName }) {
     .map((source) => [source, views.filter((view) => view.stream === source.name)])
     .filter(([, own]) => own.length)
     .map(([source, own]) => new Stream(source, own));
-  put(byId("streams"), streams.map((stream) => stream.element));
+  put(
+    byId("streams"),
+    streams.map((stream) => stream.element),
+  );
   byId("recent").hidden = !views.some((view) => view.events);
   const events = new Events(byId("events"), byId("enlarged"), views);
   return { run, streams, events, graph: new Graph(byId("graph"), layout, statistics, ownName) };

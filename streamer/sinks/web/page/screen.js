@@ -2,7 +2,12 @@
 
 import { el, put } from "./elements.js";
 
-const NOTICES = { offline: "Offline", stopped: "Stopped", finished: "Finished", starting: "Connecting" };
+const NOTICES = {
+  offline: "Offline",
+  stopped: "Stopped",
+  finished: "Finished",
+  starting: "Connecting",
+};
 
 export class Screen {
   notice = el("div.notice");
@@ -19,7 +24,8 @@ export class Screen {
       return tab;
     });
     this.choose(views.at(-1), this.tabs.at(-1));
-    const tabs = views.length > 1 && el("div.tabs", { role: "group", "aria-label": "Flow" }, this.tabs);
+    const tabs =
+      views.length > 1 && el("div.tabs", { role: "group", "aria-label": "Flow" }, this.tabs);
     this.element = el("div", screen, el("div.caption", this.seen, tabs));
   }
 
@@ -33,7 +39,9 @@ export class Screen {
     this.update(this.state);
     const counts = new Map();
     for (const { label } of detections ?? []) counts.set(label, (counts.get(label) ?? 0) + 1);
-    const chips = [...counts].sort().map(([label, n]) => el("span.chip", `${label} `, el("b", `× ${n}`)));
+    const chips = [...counts]
+      .sort()
+      .map(([label, n]) => el("span.chip", `${label} `, el("b", `× ${n}`)));
     const plain = detections ? "Nothing detected" : size.join(" × ");
     put(this.seen, chips.length ? chips : el("span.quiet", plain));
   }

@@ -4,7 +4,15 @@ import { el, put, surface } from "./elements.js";
 import { SPAN_S } from "./timeline.js";
 
 const QUIETEST_DB = -70;
-const STOPS = [[10, 12, 24], [36, 32, 104], [122, 44, 146], [220, 76, 110], [252, 158, 74], [255, 244, 190]];
+const SILENCE_DB = -100;
+const STOPS = [
+  [10, 12, 24],
+  [36, 32, 104],
+  [122, 44, 146],
+  [220, 76, 110],
+  [252, 158, 74],
+  [255, 244, 190],
+];
 
 /** The colour for each byte of a column. */
 const SHADES = Array.from({ length: 256 }, (_, byte) => {
@@ -20,7 +28,11 @@ export class Sound {
   bar = el("span.bar.good");
   level = el("span.quiet", "–");
   canvas = el("canvas.spectrogram", { role: "img", "aria-label": "Spectrogram" });
-  element = el("div.sound", el("div.level", el("span.quiet", "Level"), this.bar, this.level), this.canvas);
+  element = el(
+    "div.sound",
+    el("div.level", el("span.quiet", "Level"), this.bar, this.level),
+    this.canvas,
+  );
 
   constructor(view) {
     this.view = view;
@@ -41,7 +53,8 @@ export class Sound {
   showLevel(db) {
     this.bar.style.setProperty("--fill", db === null ? 0 : 1 - db / QUIETEST_DB);
     this.bar.className = `bar ${db > -6 ? "warn" : "good"}`;
-    put(this.level, db === null ? "–" : `${Math.round(db)} dB`.replace("-", "−"));
+    const text = db > SILENCE_DB ? `${Math.round(db)} dB`.replace("-", "−") : "silent";
+    put(this.level, db === null ? "–" : text);
   }
 
   draw(timeline) {

@@ -70,13 +70,15 @@ export class Stream {
     for (const panel of this.panels) panel.update?.(source.state);
 
     const flow = this.views.findLast((view) => view.flow !== this.name)?.flow;
-    const flowing = flow && source.state === "online" && figures.rate("moments", "flows", flow, this.name);
+    const flowing =
+      flow && source.state === "online" && figures.rate("moments", "flows", flow, this.name);
     const latency = flowing && figures.of("flows", flow, this.name).latency.latest_s;
     const progress = !source.live && source.progress != null && `${percent(source.progress)} read`;
     put(this.pace, joined(progress, flowing && rate(flowing), latency && milliseconds(latency)));
 
     const error = errors.find((each) => each.stream === this.name);
     this.problem.hidden = !error;
-    if (error) put(this.problem, `Last error${error.time ? `, ${clock(error.time)}` : ""}: ${error.error}`);
+    if (error)
+      put(this.problem, `Last error${error.time ? `, ${clock(error.time)}` : ""}: ${error.error}`);
   }
 }

@@ -10,7 +10,8 @@ export const percent = (share) => (share == null ? "–" : `${Math.round(100 * s
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
 export function value(given) {
-  if (typeof given === "number") return Number.isInteger(given) ? count(given) : BRIEF.format(given);
+  if (typeof given === "number")
+    return Number.isInteger(given) ? count(given) : BRIEF.format(given);
   return (typeof given === "string" ? given : JSON.stringify(given)).slice(0, 200);
 }
 
