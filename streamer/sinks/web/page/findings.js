@@ -49,7 +49,7 @@ export class Findings {
 
   draw(timeline) {
     this.moments = timeline.recent(this.moments);
-    const values = Object.entries(this.values);
+    const values = Object.entries(this.values).filter(([name]) => !this.labels.includes(name));
     put(
       this.chips,
       values.map(([name, given]) => el("span.chip", `${name} `, el("b", value(given)))),
@@ -149,10 +149,16 @@ export class Findings {
       }
     }
     pen.font = `600 12px ${theme("font-family")}`;
-    for (const { at, event } of this.moments.filter(({ event }) => event?.kind === "start")) {
+    let free = width;
+    const starts = this.moments.filter(({ event }) => event?.kind === "start");
+    for (const { at, event } of starts.reverse()) {
       const half = pen.measureText(event.label).width / 2;
       pen.fillStyle = theme(colorOf(event.label));
-      pen.fillText(event.label, Math.min(x(at), width - half - 6), 16);
+      const middle = Math.min(x(at), width - half - 6);
+      if (middle + half + 4 < free) {
+        pen.fillText(event.label, middle, 16);
+        free = middle - half;
+      }
       pen.beginPath();
       pen.arc(x(at), y(event.score), 4, 0, 2 * Math.PI);
       pen.fill();

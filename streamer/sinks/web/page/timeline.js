@@ -1,6 +1,7 @@
 // One clock for a stream's charts. Media time starts again with each file and connection.
 
 export const SPAN_S = 10;
+const MOST_MOMENTS = 2000;
 
 export class Timeline {
   now = 0;
@@ -30,6 +31,6 @@ export class Timeline {
   }
 
   recent(moments) {
-    return moments.filter((moment) => this.share(moment.at) > -0.1);
+    return moments.filter((moment) => this.share(moment.at) > -0.1).slice(-MOST_MOMENTS);
   }
 }

@@ -23,6 +23,7 @@ export function milliseconds(seconds) {
 
 export function duration(seconds) {
   const whole = Math.round(seconds);
+  if (whole < 10) return `${seconds.toFixed(1)} s`;
   if (whole < 60) return `${whole} s`;
   if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
   if (whole < 86400) return `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
