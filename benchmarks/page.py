@@ -18,7 +18,7 @@ from benchmarks.measuring import ROOT, SHARED, spread
 from tests.sinks.web.rig import free_port, listening
 from tests.support.running import wait_until
 
-ROUNDS, ROUND_S, VIEWERS, VIEWING_S = 5, 4, 20, 24
+ROUNDS, ROUND_S, VIEWERS, VIEWING_S = 5, 4, 20, 18
 VIDEO = SHARED / "data/video/one-by-one-person-detection.mp4"
 PIPELINES = {
     "keywords": ["--set=sources.speech.realtime=true", "--set=sources.speech.loop=true"],

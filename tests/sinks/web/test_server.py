@@ -2,6 +2,7 @@ import json
 import logging
 import signal
 import socket
+import threading
 from base64 import b64decode
 from pathlib import Path
 
@@ -13,12 +14,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamer import load
+from streamer.core.errors import DeviceLost
 from streamer.sinks.web import views
 from streamer.sinks.web.addresses import Hosts
 from streamer.sinks.web.events import MOST_PICTURES
 from streamer.sinks.web.spectrum import BANDS, Spectrum
 from tests.sinks.web.rig import MARKUP, Camera, free_port, listening, served, watching
 from tests.support.data import ROOT, low_then_high, tone
+from tests.support.parts import INFER, numbers, simulated
 from tests.support.pictures import red_box, scene, video, write_video
 from tests.support.running import (
     TONES,
@@ -230,6 +233,28 @@ async def test_health_and_metrics_follow_a_source():
         await until(lambda: run.statistics()["sources"][0]["state"] == "online")
         assert (await client.get("/healthz")).status_code == 200
         assert (await metrics())["streamer_source_reconnects_total", MARKUP] == 1
+
+
+async def test_health_fails_while_a_device_is_down():
+    def chip(x):
+        if unplugged.is_set():
+            raise DeviceLost("it was unplugged.")
+        return x
+
+    async def health_becomes(status):
+        while (answer := await client.get("/healthz")).status_code != status:
+            await anyio.sleep(0.02)
+        return answer.json()["down"]
+
+    port, unplugged = free_port(), threading.Event()
+    source = numbers(100, rate_hz=20, realtime=True, loop=True)
+    sinks = {"web": {"type": "web", "inputs": ["out"], "port": port}}
+    async with served(one_flow(source, INFER, sinks=sinks, **simulated(chip)), port) as (_, client):
+        await health_becomes(200)
+        unplugged.set()
+        assert await health_becomes(503) == {"devices.chip": "down"}
+        unplugged.clear()
+        assert await health_becomes(200) == {}
 
 
 async def test_the_layout_names_what_the_statistics_count(tone_model):
