@@ -22,6 +22,7 @@ NAMES = [
     "transports",
     "kneron",
     "vendors",
+    "page",
 ]
 
 

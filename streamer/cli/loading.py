@@ -11,12 +11,21 @@ from streamer.core.text import printable
 
 
 def load_pipeline(
-    file: Path, inputs: list[str] | None, output: str | None, settings: list[str] | None
+    file: Path,
+    inputs: list[str] | None,
+    output: str | None,
+    settings: list[str] | None,
+    web: str | None = None,
 ) -> Pipeline:
     changes = dict(map(parse_setting, settings or ()))
     with ExitStack() as stack:
         return load(
-            file, set=changes, inputs=inputs or (), output=output, progress=_Downloads(stack)
+            file,
+            set=changes,
+            inputs=inputs or (),
+            output=output,
+            web=web,
+            progress=_Downloads(stack),
         )
 
 

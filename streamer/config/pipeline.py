@@ -11,7 +11,7 @@ from typing import Any
 from streamer.config.assembly import assemble
 from streamer.config.document import Document, read_document, tables_of
 from streamer.config.overrides import apply_setting
-from streamer.config.stand_ins import apply_inputs, apply_output
+from streamer.config.stand_ins import apply_inputs, apply_output, apply_web
 from streamer.core.errors import OutputClosed, Problems, SpecError
 from streamer.engine.plan import Plan
 from streamer.engine.run import Run, start
@@ -84,10 +84,12 @@ def load(
     set: Mapping[str, Any] | None = None,
     inputs: Sequence[str | Path] = (),
     output: str | Path | None = None,
+    web: int | str | None = None,
     progress: Progress | None = None,
 ) -> Pipeline:
-    """Reads and checks a pipeline file. `set`, `inputs` and `output` act as on the command line.
+    """Reads and checks a pipeline file.
 
+    `set`, `inputs`, `output` and `web` act as on the command line.
     `progress(file name, bytes so far, bytes in all)` is called while a model downloads.
     """
     file = Path(path).expanduser()
@@ -98,6 +100,9 @@ def load(
     if output is not None:
         with problems.at("--output"):
             apply_output(document, output)
+    if web is not None:
+        with problems.at("--web"):
+            apply_web(document, web)
     for key, value in (set or {}).items():
         with problems.at(f"--set {key}"):
             apply_setting(document, key, value)

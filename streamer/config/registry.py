@@ -64,6 +64,7 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         "clip": "clip:Clip",
         "mqtt": "mqtt:Mqtt",
         "webhook": "webhook:Webhook",
+        "web": "web:Web",
     },
 }
 

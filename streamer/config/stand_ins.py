@@ -1,4 +1,4 @@
-"""What --input and --output put in the place of a pipeline's sources and sinks."""
+"""The sources and sinks that --input, --output and --web put into a pipeline."""
 
 import re
 from collections.abc import Sequence
@@ -63,15 +63,32 @@ def apply_output(document: Document, output: str | Path) -> None:
             f"the suffix of {output} names no format. "
             f"Use {', '.join(_SINK_FOR_SUFFIX)}, or - for standard output."
         )
-
-    def read_by(kind: str) -> list[Any]:
-        lists = [table.get("inputs") for table in document[kind].values()]
-        return [name for names in lists if isinstance(names, list) for name in names]
-
-    read = read_by("sinks") or [name for name in document["flows"] if name not in read_by("flows")]
+    last = [name for name in document["flows"] if name not in _read_by(document, "flows")]
+    read = _read_by(document, "sinks") or last
     inputs = [name for i, name in enumerate(read) if name not in read[:i]]
     table = {"path": Typed(output), "if_exists": "replace", "inputs": inputs}
     document["sinks"] = {"output": _SINK_FOR_SUFFIX[suffix] | table}
+
+
+def apply_web(document: Document, address: int | str) -> None:
+    """Moves the pipeline's page, or adds one that shows every flow, and every source in use."""
+    host, _, port = str(address).rpartition(":")
+    if not port.isdecimal() or "/" in host:
+        raise SpecError(f'"{address}" is no port. Write PORT or HOST:PORT, as in 8080.')
+    sinks = document["sinks"]
+    name = next((name for name, table in sinks.items() if table.get("type") == "web"), None)
+    if name is None:
+        name, read = "web", _read_by(document, "flows") + _read_by(document, "sinks")
+        while name in sinks:
+            name += "_page"
+        sources = [source for source in document["sources"] if source in read]
+        sinks[name] = {"type": "web", "inputs": [*sources, *document["flows"]]}
+    sinks[name] |= {"port": int(port)} | ({"host": host.strip("[]")} if host else {})
+
+
+def _read_by(document: Document, kind: str) -> list[Any]:
+    lists = [table.get("inputs") for table in document[kind].values()]
+    return [name for names in lists if isinstance(names, list) for name in names]
 
 
 def _stand_ins(name: str, original: dict[str, Any], texts: list[str]) -> list[dict[str, Any]]:

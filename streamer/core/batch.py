@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,19 @@ class Ending(Enum):
 
     FINISHED = "finished"  # stages flush
     BROKEN = "broken"  # stages discard what they hold
+
+
+class Judged(NamedTuple):
+    """What a trigger held against its threshold: for each of the times `t`, a score a label."""
+
+    t: Array
+    scores: Array
+    labels: Sequence[str]
+    threshold: float
+
+    def at(self, t: float) -> "Judged | None":
+        row = slice(self.t.searchsorted(t), self.t.searchsorted(t, "right"))
+        return Judged(self.t[row], self.scores[row], *self[2:]) if row.start < row.stop else None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,6 +61,7 @@ class Batch:
     #: for crops, which of its moment's detections each one is of.
     regions: Array | None = None
     owners: Indices | None = None
+    judged: Judged | None = None
     #: A batch with either of these goes around the stages.
     error: str | None = None
     ending: Ending | None = None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from streamer.core.batch import Batch
+from streamer.core.batch import Batch, Judged
 from streamer.core.errors import SpecError, unknown
 from streamer.core.findings import NOTHING, Class, Detection, Event, Mask
 from streamer.core.packet import Array, Tensors
@@ -59,6 +59,8 @@ class Result(NamedTuple):
     arrived: float | None = None
     #: For sinks that save pictures: the frame and its mask, neither yet converted.
     picture: tuple[Picture, Mask | None] | None = None
+    #: For sinks that show how near a trigger is to firing.
+    judged: Judged | None = None
 
     def to_dict(self, fields: Sequence[str] | None = None) -> dict[str, Any]:
         """The record as plain data, whole or cut down to some dotted paths. An error stays."""
@@ -115,6 +117,8 @@ def _bulky(name: str, batch: Batch, moment: int) -> Any:
     mask = batch.findings[moment].mask
     if name == "picture":
         return batch.picture(moment), mask
+    if name == "judged":
+        return batch.judged and batch.judged.at(batch.t[moment])
     if name == "mask":
         return mask and mask.at(*batch.picture(moment).size)
     return getattr(batch.packets[moment], name)

@@ -42,6 +42,11 @@ class DataSpec:
     shape: Shape = ()
     dtype: str = "float32"
 
+    @property
+    def has_pictures(self) -> bool:
+        rgb = len(self.shape) == 3 and (self.shape[2], self.dtype) == (3, "uint8")
+        return self.kind == "pictures" or rgb
+
     def __str__(self) -> str:
         if self.kind == "pictures":
             return "pictures"
@@ -104,9 +109,7 @@ class Spec:
         return self.adding(f"detections.{member}" if self.crops else member)
 
     def need_pictures(self) -> None:
-        data = self.data
-        rgb = len(data.shape) == 3 and (data.shape[2], data.dtype) == (3, "uint8")
-        if data.kind != "pictures" and not rgb:
+        if not (data := self.data).has_pictures:
             raise SpecError(
                 f"this takes pictures, but the source gives {data}. Read a video_file, camera or "
                 "rtsp source, or uint8 arrays of [height, width, 3]."

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from streamer.core.batch import Batch, Indices
+from streamer.core.batch import Batch, Indices, Judged
 from streamer.core.errors import SpecError, nearest, unknown
 from streamer.core.findings import Event, Findings
 from streamer.core.options import NonNegative, TensorOption
@@ -86,6 +86,7 @@ class Trigger(Stage):
                 moment = int(moments[row])
                 if events := tuple(self._decide(float(times[row]), scores[row], high[row])):
                     raised.append((moment, batch.findings[moment].events + events))
+        batch = batch.replace(judged=Judged(times, scores, self._names, self.threshold))
         return batch.with_findings("events", raised) if raised else batch
 
     def flush(self) -> Batch | None:
@@ -112,6 +113,7 @@ class Trigger(Stage):
         wanted = set(labels if self.only is None else self.only).difference(ignored)
         if wanted.isdisjoint(labels):
             raise SpecError("only and ignore leave no label to watch. Change one of them.")
+        self._names = [label for label in labels if label in wanted]
         return np.flatnonzero([label in wanted for label in labels])
 
     def _read(self, batch: Batch) -> tuple[Indices, Array]:
