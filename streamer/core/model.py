@@ -88,6 +88,10 @@ class Model:
 class Session(Protocol):
     """One stream's use of one model, from the start of an epoch to its end."""
 
+    @property
+    def usable(self) -> bool:
+        """False while the stream should go to a fallback."""
+
     def submit(self, inputs: Tensors) -> Future[Tensors]:
         """Runs each row of the adapted inputs, and gives the rows of each output."""
 

@@ -62,6 +62,8 @@ class DeviceStage(Stage, ABC):
     """A stage that waits for a device. The flow goes on preparing batches in the meantime."""
 
     model: str
+    #: Whether each answer depends on those before, so that a failed one breaks the stream.
+    streaming = False
 
     @abstractmethod
     def submit(self, batch: Batch) -> Future[Tensors]:

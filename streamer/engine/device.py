@@ -8,7 +8,7 @@ from functools import partial
 from time import monotonic, perf_counter
 from typing import Any
 
-from streamer.core.errors import StreamerError, explain, failure
+from streamer.core.errors import RunError, StreamerError, explain, failure
 from streamer.core.model import Model, Session
 from streamer.core.secrets import log
 from streamer.engine.graph import DeviceNode
@@ -40,6 +40,8 @@ class Device:
         #: How many requests can run at once.
         self.capacity = node.workers
         self.runs_on: dict[str, str] = {}
+        #: Why it did not open at the start.
+        self.refusal: RunError | None = None
         self._mailbox = Mailbox()
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._shifts: set[Shift] = set()
@@ -64,12 +66,16 @@ class Device:
             errors += self._staff(units[1:])
         self._counts["load_s"] = perf_counter() - began
         if len(errors) == len(self.threads) and errors:
-            raise failure(f"devices.{self.name}", errors[0])
+            self.refusal = failure(f"devices.{self.name}", errors[0])
+            raise self.refusal
         for error in errors:
             log.warning(f"devices.{self.name}: a worker did not start: {explain(error)}")
 
     def session(self, model: Model, live: bool) -> Session:
-        return Client(model, live, self._mailbox.post)
+        # A file stays on one model, so that its results do not depend on timing.
+        return Client(
+            model, live, self._mailbox.post, lambda: self.up if live else not self.refusal
+        )
 
     def close(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from streamer.core.errors import RunError
@@ -21,7 +22,6 @@ class Devices:
             if (used := [model for model in self._models.values() if model.device == name])
         }
         self._needed = list(models.values())
-        self._unopened: dict[str, RunError] = {}
         self._opener = Pool("streamer devices")
 
     async def open(self) -> None:
@@ -32,7 +32,8 @@ class Devices:
 
     def capacity(self, model: str) -> int:
         """How many of a model's requests can run at once."""
-        return self._devices[self._models[model].device].capacity
+        devices = [self._devices[each.device] for each in self._models[model].chain]
+        return next((device for device in devices if device.up), devices[0]).capacity
 
     def statistics(self) -> list[dict[str, Any]]:
         return [device.statistics() for device in self._devices.values()]
@@ -46,20 +47,17 @@ class Devices:
 
     async def _open(self) -> None:
         for device in self._devices.values():
-            try:
+            with suppress(RunError):
                 device.open()
-            except RunError as error:
-                self._unopened[device.name] = error
-                self._check_cover()
-        for reason in self._unopened.values():
-            log.warning(str(reason))
+            for model in self._needed:
+                refusals = [self._devices[each.device].refusal for each in model.chain]
+                if device.refusal and all(refusals):
+                    raise RunError("\n".join(map(str, refusals))) from device.refusal.__cause__
+        for device in self._devices.values():
+            if device.refusal:
+                log.warning(str(device.refusal))
         for model in self._needed:
-            first = next(each for each in model.chain if each.device not in self._unopened)
+            first = next(each for each in model.chain if not self._devices[each.device].refusal)
             instead = "" if first is model else f' as its fallback "{first.name}"'
             where = self._devices[first.device].runs_on[first.name]
             log.info(f'model "{model.name}" runs{instead} on {first.device}: {where}')
-
-    def _check_cover(self) -> None:
-        for model in self._needed:
-            if all(each.device in self._unopened for each in model.chain):
-                raise RunError(" ".join(str(self._unopened[each.device]) for each in model.chain))

@@ -54,8 +54,14 @@ class Turn:
 class Client:
     """One stream's `Session` with one model."""
 
-    def __init__(self, model: Model, live: bool, post: Callable[["Client", Request], None]) -> None:
-        self.model, self.live, self._post = model, live, post
+    def __init__(
+        self,
+        model: Model,
+        live: bool,
+        post: Callable[["Client", Request], None],
+        usable: Callable[[], bool],
+    ) -> None:
+        self.model, self.live, self._post, self._usable = model, live, post, usable
         self.requests: deque[Request] = deque()
         #: Turns that were lost with a worker. They go before anything else.
         self.again: deque[Turn] = deque()
@@ -72,6 +78,10 @@ class Client:
     def close(self) -> None:
         if self.model.info.keeps_state:
             self._post(self, Request({}, 0))
+
+    @property
+    def usable(self) -> bool:
+        return self._usable()
 
     @property
     def idle(self) -> bool:

@@ -1,6 +1,6 @@
 """Cuts a lane into segments: runs of stages that are called together, with a queue before each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -125,12 +125,17 @@ class FirstSegment(Segment):
 class InFlight(Queue[Sent | Batch]):
     """Requests in the order sent. Each is given out once it has its answer."""
 
-    def __init__(self, name: str, stream: str, rule: QueueRule) -> None:
+    def __init__(self, name: str, stream: str, capacity: Callable[[], int]) -> None:
+        """`capacity` is that of the device, which is known only once it is open."""
+        rule, self._capacity = QueueRule(2, "block"), capacity
         super().__init__(
             name, stream, rule, ready=lambda i: isinstance(i, Batch) or i.answer.done()
         )
 
     async def put(self, items: Sequence[Sent | Batch]) -> None:
+        # One more than can run, so that each worker finds its next request waiting.
+        if (size := self._capacity() + 1) > self.rule.size:
+            self.rule = QueueRule(size, "block")
         for item in items:
             if isinstance(item, Sent):
                 item.answer.add_done_callback(self.readable.ring)
@@ -145,4 +150,4 @@ class ReceivingSegment(Segment):
         self._sender = sender
 
     def _received(self, item: Sent | Batch) -> list[Batch]:
-        return [self._sender.receive(item)]
+        return self._sender.receive(item)

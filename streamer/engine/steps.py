@@ -114,18 +114,18 @@ class DeviceStep(Step):
     def close(self) -> None:
         self.stage.interrupt()  # which frees the stream's state on the device
 
-    def receive(self, item: Sent | Batch) -> Batch:
+    def receive(self, item: Sent | Batch) -> list[Batch]:
         if isinstance(item, Batch):
-            return item
+            return [item]
         if (error := item.answer.exception()) is None:
-            completed: Batch = self.stage.complete(item.batch, item.answer.result())
-            return completed
+            return [self.stage.complete(item.batch, item.answer.result())]
         self.timing.errors += 1
         if not self._lane.stream.live:
             raise failure(self._place, error)
         reason = redact(f"{self._place}: {explain(error)}")
         self._warning.give(f"{reason} ({self.timing.errors} failed so far)")
-        return item.batch.replace(error=reason)
+        broken = [Batch.bare(item.batch.origin, ending=Ending.BROKEN)]
+        return [item.batch.replace(error=reason), *(broken if self.stage.streaming else ())]
 
 
 def step_for(bound: BoundStage, lane: Lane) -> Step:

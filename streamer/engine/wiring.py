@@ -1,6 +1,7 @@
 """Builds the running parts of one stream from its lanes."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from streamer.engine.feed import Feed
@@ -23,9 +24,9 @@ HAND_OVER = QueueRule(2, "block")
 
 
 class Wiring:
-    def __init__(self, stream: Stream, workers: Callable[[str], int]) -> None:
-        """`workers` says how many rows of a model can run at once."""
-        self.feed, self._workers = Feed(stream), workers
+    def __init__(self, stream: Stream, capacity: Callable[[str], int]) -> None:
+        """`capacity` says how many requests of a model can run at once."""
+        self.feed, self._capacity = Feed(stream), capacity
         self.segments: list[Segment] = []
         self._last: dict[Lane, Segment] = {}
         for lane in stream.lanes[1:]:
@@ -59,8 +60,7 @@ class Wiring:
         for before, steps in zip([first, *rest], rest, strict=False):
             name = f"{lane.label} after {before[-1].label}"
             if isinstance(sender := before[-1], DeviceStep):
-                # One more than the workers, so that each finds its next request waiting.
-                in_flight = QueueRule(self._workers(sender.stage.model) + 1, "block")
-                yield ReceivingSegment(InFlight(name, stream, in_flight), sender, steps)
+                in_flight = InFlight(name, stream, partial(self._capacity, sender.stage.model))
+                yield ReceivingSegment(in_flight, sender, steps)
             else:
                 yield Segment(Queue(name, stream, HAND_OVER), steps)
