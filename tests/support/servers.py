@@ -70,16 +70,16 @@ class PulseAudio:
         environment = os.environ | self.environment
         self.process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
         default = f"{self._microphones[0]}.monitor"
-        wait_until(lambda: self._call("pactl", "set-default-source", default).returncode == 0)
+        wait_until(lambda: self.call("pactl", "set-default-source", default).returncode == 0)
 
     def kill(self):
         self.process.kill()
         self.process.wait()
 
     def play(self, file, microphone="mic"):
-        self._call("paplay", "-d", microphone, str(file)).check_returncode()
+        self.call("paplay", "-d", microphone, str(file)).check_returncode()
 
-    def _call(self, *command):
+    def call(self, *command):
         environment = os.environ | self.environment
         return subprocess.run(command, env=environment, capture_output=True, timeout=120)
 

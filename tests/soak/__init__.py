@@ -1,0 +1,1 @@
+"""`python -m tests.soak [MINUTES [SEED]]`: one run, while everything around it keeps failing."""
