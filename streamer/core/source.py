@@ -12,12 +12,16 @@ from streamer.core.picture import Picture
 from streamer.core.spec import Spec
 
 STANDARD_INPUT = Path("-")
+#: After this long offline, open events end.
+LONG_BREAK_S = 5.0
 
 
 class Lost(NamedTuple):
     """Stands for items that the source knows it missed."""
 
     items: int
+    #: They were missed when a recording was made, and not now.
+    recorded: bool = False
 
 
 class Frame(NamedTuple):
@@ -33,8 +37,24 @@ class Given(NamedTuple):
     data: object
 
 
+class Recorded(NamedTuple):
+    """A block as it once came. `t` is for a single item whose time is not that of its position."""
+
+    block: Tensors | Frame
+    t: float | None
+    #: If it was live, the Unix time at which its t was 0.
+    zero_time: float | None
+
+
+class Cut(NamedTuple):
+    """Ends an epoch within a file: with a break, a finish, or one and then the other."""
+
+    broken: bool
+    finished: bool
+
+
 #: Items along a leading axis, several such arrays by name, or one of the above.
-Block = Array | Tensors | Frame | Given | Lost
+Block = Array | Tensors | Frame | Given | Lost | Recorded | Cut
 Blocks = Generator[Block, None, None]
 
 

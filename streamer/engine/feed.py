@@ -11,7 +11,7 @@ from streamer.core.findings import NO_FINDINGS
 from streamer.core.packet import Array, Origin, Tensors
 from streamer.core.picture import as_items
 from streamer.core.secrets import redact
-from streamer.core.source import Frame
+from streamer.core.source import Cut, Frame, Recorded
 from streamer.engine.given import given_blocks
 from streamer.engine.lanes import Stream
 from streamer.engine.outputs import Outputs
@@ -27,17 +27,23 @@ class Feed:
         self.file: str | None = None
         self._read_s = self._lost_s = 0.0
         self._latest: Array | None = None
+        self._quantization = {t.name: t.quantization for t in self._spec.tensors if t.quantization}
+        self._recorded_zero: float | None = None
 
-    def time_of(self, block: Array | Tensors | Frame) -> float:
+    def time_of(self, block: Array | Tensors | Frame | Recorded) -> float:
         """The media time that the epoch will have reached with this block."""
+        if isinstance(block, Recorded):
+            return self.time_of(block.block) if block.t is None else block.t
         if isinstance(block, Frame):
             return block.t
         data = next(iter(block.values())) if isinstance(block, Mapping) else block
         return (self._position + len(data)) / self._spec.data.rate_hz
 
-    async def send(self, block: Array | Tensors | Frame) -> None:
-        before, self.t = self.t, self.time_of(block)
+    async def send(self, block: Array | Tensors | Frame | Recorded) -> None:
+        before, self.t, own_t = self.t, self.time_of(block), None
         self._read_s += self.t - before
+        if isinstance(block, Recorded):
+            block, own_t, self._recorded_zero = block
         origin, start = self._origin(), self._position
         if isinstance(block, Frame):
             data, t = as_items([block.picture]), np.array([block.t])
@@ -46,6 +52,8 @@ class Feed:
             name = next((tensor.name for tensor in self._spec.tensors), "data")
             arrays = dict(block) if isinstance(block, Mapping) else {name: block}
             batch = Batch.of_items(origin, self._spec.data, start, arrays)
+            if own_t is not None:
+                batch = batch.replace(t=np.array([own_t]), quantization=self._quantization)
             self._latest = batch.data
         self._position += len(batch.data)
         if len(batch.data):
@@ -67,6 +75,13 @@ class Feed:
     async def end(self, ending: Ending) -> None:
         await self._put(Batch.bare(self._origin(), ending=ending))
 
+    async def cut(self, cut: Cut) -> None:
+        if cut.broken:
+            await self.end(Ending.BROKEN)
+        if cut.finished:
+            await self.end(Ending.FINISHED)
+        self.next_epoch()
+
     def next_epoch(self) -> None:
         self.epoch, self._position, self.t = self.epoch + 1, 0, 0.0
 
@@ -84,7 +99,7 @@ class Feed:
 
     def _origin(self) -> Origin:
         # Read afresh for each block, so that `time` follows the wall clock through drift and jumps.
-        zero_time = time.time() - self.t if self.stream.live else None
+        zero_time = time.time() - self.t if self.stream.live else self._recorded_zero
         return Origin(self.stream.name, self.epoch, self.file, time.perf_counter(), zero_time)
 
     async def _put(self, batch: Batch) -> None:

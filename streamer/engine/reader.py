@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, closing
 from pathlib import Path
-from time import monotonic
+from time import monotonic, perf_counter
 from typing import Any
 
 import anyio
@@ -13,15 +13,13 @@ import anyio
 from streamer.core.batch import Ending
 from streamer.core.errors import SourceLost, SpecError, explain, failure
 from streamer.core.secrets import log
-from streamer.core.source import Block, Given, Lost, Reading
+from streamer.core.source import LONG_BREAK_S, Block, Cut, Given, Lost, Reading
 from streamer.engine.feed import Feed
 from streamer.engine.pool import give_way
 from streamer.engine.warning import RepeatedWarning
 
 FIRST_RETRY_S = 0.25
 LONGEST_RETRY_S = 8.0
-#: After this long offline, open events end. A connection that lasts as long resets the backoff.
-LONG_BREAK_S = 5.0
 
 
 class Reader:
@@ -35,6 +33,9 @@ class Reader:
         self._files_done = self._reconnects = 0
         self._unreadable: set[Path] = set()
         self._warning = RepeatedWarning()
+        #: The time spent in the source itself, and when it was last asked for a block.
+        self._busy_s = self._asked = 0.0
+        self._epoch_began = 0.0
 
     async def run(self) -> None:
         try:
@@ -66,6 +67,7 @@ class Reader:
         return self.feed.statistics() | {
             "state": self.state,
             "reconnects": self._reconnects,
+            "busy_s": self._busy_s,
             "files": files,
             "unreadable": len(self._unreadable),
             "progress": (self._files_done + self._reading.progress) / files if measurable else None,
@@ -122,17 +124,19 @@ class Reader:
         reading.stopping, self._reading = self._stopping, reading
         if self._stopping.is_set():
             return
-        blocks, began = self._source.read(reading), monotonic()
+        self._asked, self._epoch_began = perf_counter(), monotonic()
+        blocks = self._source.read(reading)
         if isinstance(blocks, AsyncGenerator):
             async with aclosing(blocks):
                 async for block in blocks:
-                    await self._take(block, began)
+                    await self._take(block)
         else:
             with closing(blocks):
                 for block in blocks:
-                    await self._take(block, began)
+                    await self._take(block)
 
-    async def _take(self, block: Block, began: float) -> None:
+    async def _take(self, block: Block) -> None:
+        self._busy_s += perf_counter() - self._asked
         if self.state == "offline":
             self._reconnects += 1
             log.warning(f"{self.place} is back online")
@@ -140,14 +144,19 @@ class Reader:
             self.state = "online"
         if isinstance(block, Lost):
             await self.feed.skip(block.items)
-            self._warning.give(f"{self.place} overflowed, and lost some of its data")
+            if not block.recorded:
+                self._warning.give(f"{self.place} overflowed, and lost some of its data")
+        elif isinstance(block, Cut):
+            await self.feed.cut(block)
+            self._epoch_began = monotonic()
         elif isinstance(block, Given):
             await self.feed.send_given(block.data)
         else:
             if self._source.realtime:
-                await self._sleep_until(began + self.feed.time_of(block))
+                await self._sleep_until(self._epoch_began + self.feed.time_of(block))
             await self.feed.send(block)
         await give_way()
+        self._asked = perf_counter()
 
     async def _sleep_until(self, deadline: float) -> None:
         if self.is_async:

@@ -1,30 +1,77 @@
-"""MessagePack: a header, then the records. docs/results.md gives the format."""
+"""MessagePack: a header, then the records. docs/recordings.md gives the format."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgpack
-import numpy as np
 
 from streamer.core.errors import SpecError
-from streamer.core.packet import Array
+from streamer.core.picture import picture_of
+from streamer.core.recording import FORMAT, is_header, packed, sizes
 from streamer.core.result import Result
+from streamer.core.sink import SinkContext
+from streamer.core.spec import Spec
 from streamer.sinks.files import FileSink
-
-HEADER = {"format": "streamer", "version": 1}
 
 
 @dataclass(kw_only=True)
 class MessagePack(FileSink):
-    """Writes a header with the format's version, then one map for each record."""
+    """Writes a map for each record. With data or tensors in `fields`, tensor_file can replay it."""
+
+    def bind(self, context: SinkContext) -> None:
+        super().bind(context)
+        named = {path.partition(".")[0] for path in context.fields or ()}
+        self._recorded = next((name for name in ("data", "tensors") if name in named), None)
+        self._tracks = {lane: number for number, lane in enumerate(context.specs)}
+        self._latest: dict[tuple[str, str], object] = {}
 
     def _header(self) -> bytes:
-        return _packed(HEADER)
+        if not self._recorded:
+            return packed(FORMAT)
+        tracks = [
+            {"flow": flow, "stream": stream} | self._track(spec)
+            for (flow, stream), spec in self._context.specs.items()
+        ]
+        return packed(FORMAT | {"tracks": tracks})
+
+    def _track(self, spec: Spec) -> dict[str, Any]:
+        if self._recorded == "data":
+            return {"kind": spec.data.kind, "rate_hz": spec.data.rate_hz}
+        return {
+            "kind": "tensors",
+            "rate_hz": 1 / spec.hop_s if spec.hop_s else spec.data.rate_hz,
+            "labels": spec.labels,
+            "quantization": {
+                t.name: asdict(t.quantization) for t in spec.tensors if t.quantization
+            },
+        }
 
     def _encode(self, result: Result) -> bytes:
-        return _packed(result.to_dict(self._context.fields))
+        record = result.to_dict(self._context.fields)
+        for member in record.keys() & {"tensors", "features"}:
+            record[member] = {name: getattr(result, member)[name] for name in record[member]}
+        # A moment with two events has two records, and is replayed once.
+        lane, moment = (result.flow, result.stream), (result.file, result.epoch, result.t)
+        if self._recorded in record and not (result.event and self._latest.get(lane) == moment):
+            record["replay"] = self._stamp(result)
+        self._latest[lane] = moment
+        return packed(record)
+
+    def _stamp(self, result: Result) -> dict[str, Any]:
+        stamp: dict[str, Any] = {
+            "track": self._tracks[result.flow, result.stream],
+            "t": result.t,
+            "file": result.file,
+            "epoch": result.epoch,
+            "zero_time": result.time and result.time.timestamp() - result.t,
+        }
+        if packet := result.packet:
+            stamp |= {"t": packet.t, "start": packet.start, "zero_time": packet.origin.zero_time}
+            stamp["many"] = not packet.single
+            if packet.items.dtype == object:  # resizing these gives other bytes than resizing RGB
+                stamp["planes"] = picture_of(packet.items).planes()
+        return {key: value for key, value in stamp.items() if value is not None}
 
     def _read(self, file: BinaryIO) -> Iterator[tuple[Any, int]]:
         records, start = msgpack.Unpacker(file, max_buffer_size=1 << 30), 0
@@ -35,28 +82,23 @@ class MessagePack(FileSink):
     def _resume(self, file: BinaryIO, path: Path) -> None:
         """Cuts off a record that a kill left unfinished, which would swallow those after it."""
         file.seek(0)
-        objects, whole = msgpack.Unpacker(file, max_buffer_size=1 << 30), 0
         try:
-            if objects.unpack() == HEADER:
-                while True:
-                    whole = objects.tell()
-                    objects.skip()
-        except msgpack.OutOfData:
-            pass
-        except (ValueError, msgpack.UnpackException):
-            whole = 0
-        if not whole:
+            objects = sizes(file)
+            first = next(objects, 0)
+            whole = first + sum(objects)
+            file.seek(0)
+            header = msgpack.unpackb(file.read(first))
+        except ValueError:
+            header = None
+        if not is_header(header):
             raise SpecError(
-                f"{path} is damaged, or is not streamer's format {HEADER['version']}. "
+                f"{path} is damaged, or is not streamer's format {FORMAT['version']}. "
+                'Move it, or set if_exists = "replace".'
+            )
+        if packed(header) != self._header():
+            raise SpecError(
+                f"{path} records other streams, or other fields, than this sink would add. "
                 'Move it, or set if_exists = "replace".'
             )
         file.truncate(whole)
-
-
-def _packed(value: Any) -> bytes:
-    return bytes(msgpack.packb(value, default=_array, unicode_errors="backslashreplace"))
-
-
-def _array(array: Array) -> dict[str, Any]:
-    little = np.asarray(array, array.dtype.newbyteorder("<"))
-    return {"dtype": array.dtype.name, "shape": array.shape, "bytes": little.tobytes()}
+        file.seek(whole)

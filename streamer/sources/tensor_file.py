@@ -1,4 +1,4 @@
-"""Arrays from .npy and .npz files, streamed in blocks."""
+"""Arrays from .npy and .npz files, streamed in blocks, and recordings."""
 
 import zipfile
 import zlib
@@ -19,33 +19,44 @@ from streamer.core.packet import Array
 from streamer.core.source import STANDARD_INPUT, Blocks, Reading
 from streamer.core.spec import DataSpec, Spec, TensorSpec
 from streamer.sources.files import FileSource
+from streamer.sources.replay import Recording
 
 LARGEST_READ_BYTES = 1 << 30
 
 
 @dataclass(kw_only=True)
 class TensorFile(FileSource):
-    """Arrays whose first axis counts frames. Each array of an .npz is a tensor of its name."""
+    """Arrays whose first axis counts frames, or a .msgpack recording of any kind of data."""
 
-    rate_hz: Annotated[Positive, "Frames a second, which gives them their times."] = 1.0
+    rate_hz: Annotated[
+        Positive | None, "Frames a second, which gives their times. By default 1, or as recorded."
+    ] = None
     arrays: Annotated[list[str] | None, "The arrays to take from an .npz. By default, all."] = None
+    stream: Annotated[str | None, "Which stream of a recording. By default, the first."] = None
 
-    suffixes = (".npy", ".npz")
+    suffixes = (".npy", ".npz", ".msgpack")
 
     def describe(self) -> Spec:
-        first = self._tensors[0]
-        return Spec(DataSpec("arrays", self.rate_hz, first.shape, first.dtype), self._tensors)
+        if self.rate_hz not in (None, (data := self._spec.data).rate_hz):
+            raise SpecError(
+                f"rate_hz is {self.rate_hz:g}, but the recording holds {data}. "
+                "Leave rate_hz out, or record at that rate."
+            )
+        return self._spec
 
     def read(self, reading: Reading) -> Blocks:
         assert reading.file
+        if recording := self._recording(reading.file):
+            yield from recording.read(reading, self._spec)
+            return
         with self._open(reading.file) as stored:
-            found, wanted = [array.spec for array in stored], self._tensors
+            found, wanted = [array.spec for array in stored], self._spec.tensors
             if len(found) == len(wanted) == 1:  # one array is the tensor, whatever its name
                 found = [TensorSpec(wanted[0].name, found[0].shape, found[0].dtype)]
             if set(found) != set(wanted):
                 raise SpecError(
                     f"it holds {', '.join(map(str, found))}, but the first file holds "
-                    f"{', '.join(map(str, wanted))}. Give files of one form."
+                    f"{', '.join(map(str, wanted)) or self._spec}. Give files of one form."
                 )
             by_name = {spec.name: array for spec, array in zip(found, stored, strict=True)}
             frames = stored[0].frames
@@ -57,16 +68,23 @@ class TensorFile(FileSource):
                 yield {tensor.name: by_name[tensor.name].take(count) for tensor in wanted}
 
     @cached_property
-    def _tensors(self) -> tuple[TensorSpec, ...]:
-        """Those of the first readable file. The others are reported when their turn comes."""
+    def _spec(self) -> Spec:
+        """That of the first readable file. The others are reported when their turn comes."""
         errors = []
         for file in self.files():
             try:
+                if recording := self._recording(file):
+                    return recording.describe()
                 with self._open(file) as stored:
-                    return tuple(array.spec for array in stored)
+                    first, rate_hz = stored[0].spec, self.rate_hz or 1.0
+                    data = DataSpec("arrays", rate_hz, first.shape, first.dtype)
+                    return Spec(data, tuple(array.spec for array in stored))
             except SpecError as error:
                 errors.append(error)
         raise errors[0]
+
+    def _recording(self, file: Path) -> Recording | None:
+        return Recording(file, self.stream) if file.suffix.lower() == ".msgpack" else None
 
     @contextmanager
     def _open(self, file: Path) -> Iterator[list["_Stored"]]:

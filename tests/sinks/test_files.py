@@ -95,10 +95,12 @@ def test_csv_has_a_row_for_each_class_and_labels_stay_text():
 def test_msgpack_begins_with_its_version_and_can_hold_the_data():
     pipeline("msgpack", "out", fields=["t", "data"]).run()
     header, first, _ = unpacked("out")
-    assert header == {"format": "streamer", "version": 1}
+    track = {"flow": "out", "stream": "in", "kind": "arrays", "rate_hz": 20}
+    assert header == {"format": "streamer", "version": 1, "tracks": [track]}
     assert first == {
         "t": 0,
         "data": {"dtype": "float64", "shape": [2], "bytes": np.array([0.25, 0.75]).tobytes()},
+        "replay": {"track": 0, "t": 0, "file": "in.npy", "start": 0, "many": False},
     }
 
 

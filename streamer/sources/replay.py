@@ -1,0 +1,179 @@
+"""Gives back what a msgpack sink recorded: the same blocks, with their times, holes and breaks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import msgpack
+from pydantic import ValidationError
+
+from streamer.core.errors import SpecError, unknown
+from streamer.core.packet import Array, Tensors
+from streamer.core.picture import Picture, Planes
+from streamer.core.quantization import Quantization
+from streamer.core.recording import FORMAT, Header, Record, Stamp, Track, is_header, sizes
+from streamer.core.secrets import log
+from streamer.core.source import LONG_BREAK_S, Blocks, Cut, Frame, Lost, Reading, Recorded
+from streamer.core.spec import DataSpec, Spec, TensorSpec
+
+_ADVICE = 'Record with a msgpack sink that has fields = ["data"].'
+
+
+class Recording:
+    """One track of one file: that of `stream`, or else the first that has a record."""
+
+    def __init__(self, file: Path, stream: str | None) -> None:
+        self._file, self._stream = file, stream
+        self._cut_off, self._others = False, set[str]()
+
+    def describe(self) -> Spec:
+        with self._explaining():
+            for track, stamp, record in self._records(Reading(1)):
+                live = ("epoch", "time") if stamp.zero_time is not None else ()
+                return _spec(track, _block(track, stamp, record)).adding(*live)
+            raise SpecError(f"it holds no whole record of data or tensors. {_ADVICE}")
+
+    def read(self, reading: Reading, wanted: Spec) -> Blocks:
+        last, position, step_s = None, 0, 1 / wanted.data.rate_hz
+        with self._explaining():
+            for track, stamp, record in self._records(reading):
+                block = _block(track, stamp, record)
+                _check_form(_spec(track, block), wanted)
+                if last and (_restarts(last, stamp) or (stamp.start or position) < position):
+                    yield _cut(last, stamp)
+                    last, position = None, 0
+                start = stamp.start
+                if start is None:  # windows come a hop apart, unless some were lost
+                    skipped = round((stamp.t - last.t) / step_s) - 1 if last else 0
+                    start = position + max(skipped, 0)
+                if isinstance(block, Frame):
+                    position = start
+                else:
+                    if start > position:
+                        yield Lost(start - position, recorded=True)
+                    position = start + len(next(iter(block.values())))
+                yield Recorded(block, stamp.t if track.kind == "tensors" else None, stamp.zero_time)
+                last = stamp
+            if last is None:
+                raise SpecError(f"it holds no whole record of data or tensors. {_ADVICE}")
+        if self._cut_off:
+            log.warning(
+                f"{self._file} was cut off. It was replayed up to the cut, at {last.t:g} s."
+            )
+        if self._others:
+            log.warning(
+                f"{self._file} also holds {', '.join(sorted(self._others))}, which was not "
+                "replayed. Choose with the source's stream option."
+            )
+        if _cut(last, last).broken:  # as when a live run stops, no last window is padded
+            yield Lost(0, recorded=True)
+
+    def _records(self, reading: Reading) -> Iterator[tuple[Track, Stamp, Record]]:
+        objects, chosen = self._objects(reading), None
+        if not is_header(header := next(objects, None)):
+            raise SpecError(f"it is not a recording of format {FORMAT['version']}. {_ADVICE}")
+        tracks = dict(enumerate(Header.model_validate(header).tracks))
+        if not tracks:
+            raise SpecError(f"it holds results, but no data or tensors. {_ADVICE}")
+        if self._stream not in (None, *(names := [track.stream for track in tracks.values()])):
+            raise SpecError(unknown("stream", str(self._stream), dict.fromkeys(names)))
+        for record in map(Record.model_validate, objects):
+            # An error has no data, and neither has a frame that `motion` skipped any tensors.
+            if not (stamp := record.replay) or not (record.data or record.tensors):
+                continue
+            if (track := tracks.get(stamp.track)) is None:
+                raise ValueError("a record is of a track that the header lacks")
+            if chosen is None and self._stream in (None, track.stream):
+                chosen = track
+            if track is chosen:
+                yield track, stamp, record
+            elif chosen and not self._stream and track.stream != chosen.stream:
+                self._others.add(f'stream "{track.stream}"')
+
+    def _objects(self, reading: Reading) -> Iterator[Any]:
+        with self._file.open("rb") as ahead, self._file.open("rb") as file:
+            total = self._file.stat().st_size
+            for size in sizes(ahead):
+                yield msgpack.unpackb(file.read(size))
+                reading.progress = min(file.tell() / total, 1)
+            self._cut_off = file.tell() < ahead.tell()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except SpecError as error:
+            raise SpecError(f"{self._file} cannot be replayed: {error}") from None
+        except OSError as error:
+            raise SpecError(f"{self._file} cannot be read: {error.strerror}.") from None
+        except ValueError as error:
+            reason = str(error) or "it is not MessagePack"
+            if isinstance(error, ValidationError):
+                reason = f"{'.'.join(map(str, error.errors()[0]['loc'])) or 'a record'} is wrong"
+            raise SpecError(f"{self._file} is damaged: {reason}. Record it again.") from None
+
+
+class _RecordedPicture(Picture):
+    def __init__(self, rgb: Array, planes: Planes | None) -> None:
+        super().__init__(rgb)
+        self._planes = planes
+        if planes:
+            y, u, v, to_rgb = planes
+            sides = [{side, (side + 1) // 2} for side in rgb.shape[:2]]
+            colour = u.ndim == 2 and u.shape[0] in sides[0] and u.shape[1] in sides[1]
+            shapes = (y.shape, v.shape, to_rgb.shape) == (rgb.shape[:2], u.shape, (3, 4))
+            types = [plane.dtype.name for plane in planes] == ["uint8"] * 3 + ["float32"]
+            if not (colour and shapes and types):
+                raise ValueError("a frame's planes do not fit it")
+
+    def planes(self) -> Planes | None:
+        return self._planes
+
+
+def _block(track: Track, stamp: Stamp, record: Record) -> Tensors | Frame:
+    if track.kind == "tensors" and record.tensors:
+        return {name: array.array()[None] for name, array in record.tensors.items()}
+    if record.data is None:
+        raise ValueError("a record lacks its data")
+    data = record.data.array()
+    if track.kind == "pictures":
+        planes = stamp.planes and Planes(*(plane.array() for plane in stamp.planes))
+        return Frame(stamp.t, _RecordedPicture(data, planes))
+    data = data if stamp.many else data[None]
+    if not data.ndim or (track.kind == "sound" and (data.ndim, data.dtype.name) != (1, "float32")):
+        raise ValueError("a record's data is not of its track's kind")
+    return {"data": data}
+
+
+def _spec(track: Track, block: Tensors | Frame) -> Spec:
+    if isinstance(block, Frame):
+        return Spec(DataSpec("pictures", track.rate_hz))
+    if track.kind == "sound":
+        return Spec(DataSpec("sound", track.rate_hz))
+    steps = {name: Quantization(**dict(given)) for name, given in track.quantization.items()}
+    tensors = tuple(
+        TensorSpec(name, array.shape[1:], array.dtype.name, steps.get(name))
+        for name, array in block.items()
+    )
+    data = DataSpec("arrays", track.rate_hz, tensors[0].shape, tensors[0].dtype)
+    return Spec(data, tensors, track.labels)
+
+
+def _check_form(found: Spec, wanted: Spec) -> None:
+    if (found.data, found.tensors) != (wanted.data, wanted.tensors):
+        raise SpecError(f"it holds {found}, but the input began with {wanted}. Give one form.")
+
+
+def _restarts(last: Stamp, stamp: Stamp) -> bool:
+    """Time goes back where a later run was appended."""
+    return (stamp.file, stamp.epoch) != (last.file, last.epoch) or stamp.t <= last.t
+
+
+def _cut(last: Stamp, following: Stamp) -> Cut:
+    """A file finished. A live stream broke off, and its events ended if it stayed away for long."""
+    if last.file is not None or last.zero_time is None:
+        return Cut(broken=False, finished=True)
+    away_s = (following.zero_time or inf) - (last.zero_time + last.t)
+    return Cut(broken=True, finished=away_s >= LONG_BREAK_S)
