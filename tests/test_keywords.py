@@ -1,13 +1,14 @@
 """The built-in keyword model, with the shipped pipeline's own settings."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from streamer import load
+from streamer import evaluate, load
 from streamer.config.shipped import shipped_pipelines
-from streamer.tools.spotting import Mark, score_spotting
 from tests.support import data
 from tests.support.running import events, results, streamer
 
@@ -69,13 +70,13 @@ def test_real_noise_gives_no_event(shared):
 
 
 def test_it_spots_validation_words_in_a_stream(shared):
-    stream, spoken = data.shuffled_keywords(WORDS)
-    truth = [Mark(word, start, start + 1) for word, start in spoken]
-    score = score_spotting(heard(data.write_sound("a.wav", stream)), truth, len(stream) / 16000)
-    assert score.marks == 1016
-    assert score.recall >= 0.92
-    assert min(score.recall_by_label.values()) >= 0.8
-    assert score.wrong <= 0.03
+    script = data.ROOT / "examples/train_keywords/lay_out_test_data.py"
+    subprocess.run([sys.executable, script, shared / "data", "."], check=True, timeout=50)
+    report = evaluate(PIPELINE, inputs="words.wav", truth="words.txt")
+    assert report["marks"] == 1016
+    assert report["recall"] >= 0.92
+    assert report["worst_recall"] >= 0.8
+    assert report["wrong"] <= 0.03
 
 
 def test_read_speech_rarely_sets_it_off(shared):

@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 
-from streamer import load
+from streamer import evaluate, load
 from streamer.config.shipped import shipped_pipelines
 from tests.support import data
 from tests.support.running import records, results, started, streamer, text_of, wait_until
@@ -53,7 +53,17 @@ def test_a_real_microphone_hears_the_same_words(recording):
     assert not any(queue["dropped"] for queue in json.loads(text_of("stats.json"))["queues"])
 
 
-def classifier(shared, model, preset, labels, path):
+@pytest.mark.parametrize(
+    ("model", "preset", "labels", "published"),
+    [
+        ("kws_ref_model.tflite", "mlperf", "kws_ref_labels.txt", 93.1),
+        ("ds_cnn_s_quantized.tflite", "arm_kws", "arm_kws_labels.txt", 92.0),
+    ],
+)
+def test_top_1_through_the_whole_pipeline(shared, model, preset, labels, published):
+    for word, numbers in data.official_validation().items():
+        for number, clip in zip(numbers, data.clips(word.strip("_"))[numbers], strict=True):
+            data.write_sound(f"clips/{word}/{number}.wav", clip)
     stages = [
         {"type": "mfcc", "preset": preset},
         {"type": "infer", "model": "words"},
@@ -64,30 +74,10 @@ def classifier(shared, model, preset, labels, path):
         "models.words.labels": shared / "models" / labels,
         "flows.spot.stages": stages,
     }
-    return load(PIPELINE, set=changes, inputs=[path])
-
-
-@pytest.mark.parametrize(
-    ("model", "preset", "labels", "published"),
-    [
-        ("kws_ref_model.tflite", "mlperf", "kws_ref_labels.txt", 93.1),
-        ("ds_cnn_s_quantized.tflite", "arm_kws", "arm_kws_labels.txt", 92.0),
-    ],
-)
-def test_top_1_through_the_whole_pipeline(shared, model, preset, labels, published):
-    truth = {}
-    for word, numbers in data.official_validation().items():
-        for number, clip in zip(numbers, data.clips(word.strip("_"))[numbers], strict=True):
-            file = data.write_sound(f"clips/{word}/{number}.wav", clip)
-            truth[str(file)] = word
-
-    found = results(classifier(shared, model, preset, labels, "clips"), "spot")
-
-    assert sorted(result.file for result in found) == sorted(truth)  # one result for each clip
-    assert len(found) == 1172
-    accuracy = 100 * np.mean([result.classes[0].label == truth[result.file] for result in found])
-    print(f"{model}: {accuracy:.2f}")
-    assert accuracy == pytest.approx(published, abs=0.5)
+    report = evaluate(PIPELINE, inputs="clips", set=changes)
+    assert (report["files"], report["unknown_classes"]) == (1172, {})
+    print(f"{model}: {report['accuracy']:.2%}")
+    assert 100 * report["accuracy"] == pytest.approx(published, abs=0.5)
 
 
 @pytest.mark.parametrize("clip", ["yes", "stop"])

@@ -6,10 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
-from streamer import load
+from streamer import evaluate, load
 from streamer.config.shipped import shipped_pipelines
 from streamer.engine.mailbox import Client
 from streamer.testing import run_stage
@@ -162,27 +160,17 @@ def test_detectors_on_videos(format, through_rgb, share):
     ("format", "threshold", "reference"), [("ssd", 0, 0.2063), ("yolox", 0.05, 0.2965)]
 )
 def test_coco_average_precision(format, threshold, reference):
-    truth = COCO(IMAGES / "coco_val_subset/instances.json")
-    ids = {category["name"]: category["id"] for category in truth.dataset["categories"]}
-    boxes = [
-        {
-            "image_id": int(Path(result.file).stem),
-            "category_id": ids[each.label],
-            "score": each.score,
-            "bbox": [x1, y1, x2 - x1, y2 - y1],
-        }
-        for result in results(
-            detector(format, video(IMAGES / "coco_val_subset"), threshold=threshold)
-        )
-        for each in result.detections
-        for x1, y1, x2, y2 in [each.box]
-        if each.label in ids
-    ]
-    evaluation = COCOeval(truth, truth.loadRes(boxes), "bbox")
-    evaluation.evaluate()
-    evaluation.accumulate()
-    evaluation.summarize()
-    assert evaluation.stats[0] == pytest.approx(reference, abs=0.015)
+    (model, resize), folder = DETECTORS[format], IMAGES / "coco_val_subset"
+    detect = {"type": "detect", "format": format, "threshold": threshold}
+    changes = {
+        "models.m": model,
+        "flows.find.stages": [{"type": "resize", **resize}, INFER, detect],
+    }
+    report = evaluate(
+        SHIPPED["detect"], inputs=folder, truth=folder / "instances.json", set=changes
+    )
+    assert (report["files"], report["boxes"], report["warnings"]) == (64, 552, [])
+    assert report["ap"] == pytest.approx(reference, abs=0.015)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from streamer.core.errors import PipelineError, RunError, StreamerError, explain
 
-FAILED, BAD_USAGE, SIGNALLED = 1, 2, 128
+FAILED, BAD_USAGE, MISSED, SIGNALLED = 1, 2, 3, 128
 
 
 def exit_status(command: Callable[[], object]) -> int | str | None:

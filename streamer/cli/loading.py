@@ -20,16 +20,11 @@ def load_pipeline(
     changes = dict(map(parse_setting, settings or ()))
     with ExitStack() as stack:
         return load(
-            file,
-            set=changes,
-            inputs=inputs or (),
-            output=output,
-            web=web,
-            progress=_Downloads(stack),
+            file, set=changes, inputs=inputs or (), output=output, progress=Downloads(stack)
         )
 
 
-class _Downloads:
+class Downloads:
     """A bar for each file on a terminal, and a line for each elsewhere."""
 
     def __init__(self, stack: ExitStack) -> None:

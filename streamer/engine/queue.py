@@ -42,6 +42,8 @@ class Queue(Generic[T]):
         self._closed = self._abandoned = False
         self._offered = self._delivered = self._dropped = self._peak = 0
         self._blocked_s = 0.0
+        #: The sum of all items' waits, up to when the queue's length last changed.
+        self._waited_s, self._changed_at = 0.0, perf_counter()
         self._warning = RepeatedWarning()
 
     async def put(self, items: Sequence[T]) -> None:
@@ -78,6 +80,8 @@ class Queue(Generic[T]):
         """Up to `most` items, without waiting."""
         taken: list[T] = []
         with self._lock:
+            if self._items:
+                self._count_waits()
             while self._items and len(taken) < most and self._ready(self._items[0]):
                 taken.append(self._items.popleft())
             self._delivered += len(taken)
@@ -108,6 +112,7 @@ class Queue(Generic[T]):
                 "queued": len(self._items),
                 "peak": self._peak,
                 "blocked_s": self._blocked_s,
+                "wait_s": self._waited_s / self._offered if self._offered else None,
             }
 
     def _offer(self, items: Sequence[T]) -> Sequence[T]:
@@ -115,6 +120,7 @@ class Queue(Generic[T]):
         with self._lock:
             if self._closed:
                 return ()
+            self._count_waits()
             room = self.rule.size - len(self._items)
             count = min(room, len(items)) if self.rule.when_full == "block" else len(items)
             self._items.extend(items[:count])
@@ -129,6 +135,11 @@ class Queue(Generic[T]):
         if count > room:
             self._warning.give(f"{self.name} cannot keep up: {self._dropped} dropped so far")
         return items[count:]
+
+    def _count_waits(self) -> None:
+        now = perf_counter()
+        self._waited_s += len(self._items) * (now - self._changed_at)
+        self._changed_at = now
 
     def _victim(self) -> int:
         order = range(len(self._items))

@@ -101,6 +101,11 @@ class Trigger(Stage):
         """An event that is open stays so over a short break, but no average reaches across it."""
         self._recent: tuple[Array, Array] | None = None
 
+    @property
+    def watched(self) -> list[str]:
+        """The labels that can raise an event, as far as they are known yet."""
+        return [] if self._watched is None else [self._labels()[i] for i in self._watched]
+
     def _labels(self) -> Sequence[str]:
         return self._scores.labels if self._scores else [self.value or ""]
 

@@ -1,0 +1,73 @@
+"""How accurate is the whole pipeline?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from streamer.core.errors import Problems, RunError, SpecError
+from streamer.models.fetch import Progress
+from streamer.tools.evaluation.clips import ClipScorer
+from streamer.tools.evaluation.scoring import Scorer, Subject, subject_graph
+from streamer.tools.evaluation.spotting import SpottingScorer
+from streamer.tools.reports import check_page, write_page
+from streamer.tools.requirements import judged, parse_requirements
+from streamer.tools.trial import (
+    File,
+    Inputs,
+    OnStart,
+    Report,
+    Settings,
+    Trial,
+    checked,
+    need_files,
+    run_through,
+    unreadable,
+    with_flows,
+)
+
+
+def evaluate(
+    file: File,
+    *,
+    inputs: Inputs = (),
+    truth: File | None = None,
+    set: Settings | None = None,
+    flow: str | None = None,
+    late_s: float = 1.0,
+    require: Sequence[str] = (),
+    report: File | None = None,
+    progress: Progress | None = None,
+    on_start: OnStart | None = None,
+) -> Report:
+    """Scores a pipeline, as `streamer eval`: on a folder for each class, or against `truth`."""
+    requirements = parse_requirements(require)
+    trial = Trial(Path(file).expanduser(), inputs, set or {}, progress=progress)
+    problems = Problems(str(trial.file))
+    graph = trial.graph(trial.once_through(problems), problems)
+    problems.raise_any()
+    plan = checked(subject_graph(graph, flow), problems)
+    need_files(plan, report)
+    check_page(report, [plan], truth)
+
+    subject = Subject(plan)
+    figures: Report = {"file": str(trial.file), "flow": subject.flow, "warnings": []}
+    scorer = _scorer(subject, Path(truth).expanduser() if truth else None, late_s, figures)
+    statistics = run_through(with_flows(plan.graph, scorer.flows()), on_start)
+    if unreadable(statistics) == len(subject.files) > 0:
+        raise RunError("no input could be read, so nothing was scored.")
+    figures |= scorer.report(statistics) | {"unreadable": unreadable(statistics)}
+    figures = judged(figures, requirements)
+    if report:
+        write_page(Path(report), figures["kind"], figures, plan)
+    return figures
+
+
+def _scorer(subject: Subject, truth: Path | None, late_s: float, figures: Report) -> Scorer:
+    if truth is None:
+        return ClipScorer(subject, figures)
+    if not truth.exists():
+        raise SpecError(f"--truth: there is no file {truth}. Check the path.")
+    if truth.suffix.lower() == ".json":
+        from streamer.tools.evaluation.coco import CocoScorer
+
+        return CocoScorer(subject, truth, figures)
+    return SpottingScorer(subject, truth, late_s, figures)

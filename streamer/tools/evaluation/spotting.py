@@ -1,0 +1,180 @@
+"""Scores a flow's events against timed labels, at its own threshold and at others."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from streamer.core.batch import Batch
+from streamer.core.errors import RunError, SpecError
+from streamer.core.packet import Origin
+from streamer.core.stage import DeviceStage, Stage
+from streamer.engine.graph import FlowNode, StageNode
+from streamer.tools.evaluation.marks import Mark, read_marks
+from streamer.tools.evaluation.scoring import Files, Names, Subject
+from streamer.tools.evaluation.tally import Tally, place_of
+from streamer.tools.ranking import MOST_SHOWN
+from streamer.tools.trial import Report, probe, spot, warn
+
+THRESHOLDS = (*(n / 20 for n in range(1, 20)), 0.97, 0.99)
+
+
+class SpottingScorer:
+    def __init__(self, subject: Subject, truth: Path, late_s: float, figures: Report) -> None:
+        if "event" not in subject.spec.members:
+            raise SpecError(
+                f'timed labels score events, and flow "{subject.flow}" raises none. '
+                "End it with a trigger or alert stage."
+            )
+        self._subject, self._late_s, self._figures = subject, late_s, figures
+        self._marks = sorted(self._labelled(self._placed(truth)), key=place_of)
+        self._tallies: dict[float | None, Tally] = {}
+        self._threshold: float | None = None
+        self._origins: dict[str, Origin] = {}
+
+    def flows(self) -> Mapping[str, FlowNode]:
+        """The flow is cut before its last threshold. The rest runs once for each value of it."""
+        name, stages = self._subject.flow, self._subject.stages
+        flows = dict(self._subject.graph.flows)
+        streams = {each for flow in flows.values() for each in flow.inputs} - {*flows}
+        flow, tails = flows[name], dict[float | None, str]({None: name})
+        cut = max((i for i, s in enumerate(stages) if _has_threshold(s)), default=None)
+        if cut is not None and not any(isinstance(stage, DeviceStage) for stage in stages[cut:]):
+            self._threshold, (first, *rest) = stages[cut].threshold, flow.stages[cut:]
+            flows[name] = replace(flow, stages=flow.stages[:cut])
+            tails = {self._threshold: f"{name}, as given"}
+            tails |= {
+                t: f"{name} at {t:g}" for t in _around(stages[cut].threshold) if t not in tails
+            }
+            for threshold, tail in tails.items():
+                value = None if threshold == self._threshold else threshold
+                head = StageNode(first.label, partial(_at_threshold, first, value))
+                flows[tail] = replace(flow, inputs=[name], stages=[head, *rest])
+        for threshold, tail in tails.items():
+            tally = self._tallies[threshold] = Tally(self._marks, self._late_s)
+            flows[f"scoring {tail}"] = probe(tail, partial(tally.see, tail))
+        return flows | {f"files of {each}": probe(each, self._see_file) for each in streams}
+
+    def _see_file(self, batch: Batch) -> None:
+        origin = batch.origin
+        if self._origins.setdefault(origin.file or "", origin).epoch != origin.epoch:
+            raise SpecError(
+                "its time begins again, so a label's time could mean either part of it."
+            )
+
+    def report(self, statistics: Mapping[str, Any]) -> Report:
+        duration_s = sum(source["read_s"] for source in statistics["sources"])
+        if duration_s <= 0:
+            raise RunError("the input lasts no time at all. Timed labels are for sound and video.")
+        if late := [mark for mark in self._marks if mark.start_s > duration_s]:
+            warn(
+                self._figures,
+                f"{late[0].where}: it starts at {late[0].start_s:g} s, but the input lasts "
+                f"{duration_s:g} s. Labels past the end count as missed: {len(late)} of them.",
+            )
+        own = self._tallies[self._threshold]
+        sweep = [
+            {"threshold": threshold} | self._tallies[threshold].figures(duration_s)
+            for threshold in sorted(each for each in self._tallies if each is not None)
+        ]
+        missed = [
+            spot(origin, mark.end_s) | {"label": mark.label, "start_s": mark.start_s}
+            for mark in own.missed()[:MOST_SHOWN]
+            if (origin := self._origins.get(mark.file or ""))
+        ]
+        return {
+            "kind": "events",
+            "duration_s": round(duration_s, 6),
+            "marks": len(self._marks),
+            "threshold": self._threshold,
+            **own.figures(duration_s),
+            "classes": own.classes(),
+            "sweep": sweep,
+            "suggested_threshold": _suggestion(sweep),
+            "missed": missed,
+            "worst": own.worst.listed(),
+        }
+
+    def _placed(self, truth: Path) -> list[Mark]:
+        """The marks that are of the input's files, each with the path that results give."""
+        files, marks = self._subject.files, list[Mark]()
+        if not truth.is_dir():
+            marks = read_marks(truth)
+        for path in sorted(truth.rglob("[!.]*")) if truth.is_dir() else ():
+            if path.suffix.lower() in (".txt", ".csv", ".tsv"):
+                name = str(path.relative_to(truth).with_suffix(""))
+                marks += [m._replace(file=m.file or name) for m in read_marks(path)]
+        if truth.is_dir() and not marks:
+            raise SpecError(f"{truth} holds no labels. Put a .txt or .csv there for each input.")
+        finder, placed, absent = Files(files), [], list[Mark]()
+        for mark in marks:
+            if mark.file:
+                file = finder.find(mark.file, mark.where)
+            elif len(files) > 1:
+                raise SpecError(
+                    f"{mark.where}: it names no file, and the input has {len(files)}. Add a file "
+                    "column, or give --truth a folder with a label file named after each."
+                )
+            else:
+                file = "".join(files)
+            if file is None:
+                absent.append(mark)
+            else:
+                placed.append(mark._replace(file=file))
+        if absent:
+            problem = f'{absent[0].where}: "{absent[0].file}" is not among the input\'s files.'
+            if not placed:
+                raise SpecError(f"{problem} Nor is any other that it names. Check --input.")
+            warn(self._figures, f"{problem} Left out for that: {len(absent)} of the labels.")
+        return placed
+
+    def _labelled(self, marks: list[Mark]) -> Iterable[Mark]:
+        """Those that the flow can raise an event for, each under the model's own name."""
+        subject, by_label = self._subject, defaultdict[str | None, list[Mark]](list)
+        names, lacking = Names(subject.labels), Counter[str]()
+        for mark in marks:
+            if not mark.label and len(subject.reported) != 1:
+                raise SpecError(
+                    f"{mark.where}: it has no label. Name its class, in a label column."
+                )
+            label = names.find(mark.label or subject.reported[0])
+            by_label[label].append(mark._replace(label=label or mark.label))
+        lacking.update(mark.label for mark in by_label.pop(None, ()))
+        if marks and not by_label:
+            raise names.none_known(
+                f'{marks[0].where}: neither "{marks[0].label}" nor any other label'
+            )
+        names.report_lacking(lacking, "labels", self._figures)
+        for label in sorted(str(each) for each in by_label if each not in subject.reported):
+            count = len(by_label.pop(label))
+            warn(
+                self._figures,
+                f'the flow does not watch "{label}". Left out: {count} of the labels.',
+            )
+        return (mark for some in by_label.values() for mark in some)
+
+
+def _has_threshold(stage: object) -> bool:
+    return isinstance(stage, Stage) and getattr(stage, "threshold", None) is not None
+
+
+def _at_threshold(node: StageNode, threshold: float | None, stream: str) -> Any:
+    stage = node.make(stream)
+    if threshold is not None:
+        stage.threshold = threshold
+    return stage
+
+
+def _around(threshold: float) -> Sequence[float]:
+    if 0 <= threshold <= 1:
+        return THRESHOLDS
+    return [float(f"{threshold * n / 10:.6g}") for n in range(1, 21)]  # logits, or a sensor's units
+
+
+def _suggestion(sweep: list[Report]) -> float | None:
+    """The middle one of the thresholds with the best F1."""
+    best = max((row["f1"] or 0 for row in sweep), default=0)
+    tied: list[float] = [row["threshold"] for row in sweep if best and row["f1"] == best]
+    return tied[len(tied) // 2] if tied else None

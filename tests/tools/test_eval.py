@@ -1,0 +1,167 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamer import RunError, SpecError, StreamerError, evaluate
+from tests.support import data
+from tests.support.pictures import scene, write_picture
+from tests.support.proofs import echo, red_finder
+from tests.support.running import streamer, write_pipeline
+
+CLASSIFY, TRIGGER = '{ type = "classify" }', '{ type = "trigger", cooldown_s = 0 }'
+LABELS = ["_unknown_", "yes", "no, nope"]
+UNKNOWN, YES, NO = np.eye(3)
+
+
+def clips(**folders):
+    for folder, files in folders.items():
+        Path("clips", folder).mkdir(parents=True)
+        for number, frames in enumerate(files):
+            np.save(f"clips/{folder}/{number}.npy", np.array(frames, "f4"))
+    return "clips"
+
+
+def test_a_clips_class_is_its_best_scoring_result():
+    folder = clips(
+        Yes=[[YES * 0.6], [NO * 0.5, YES * 0.9, NO * 0.8], [NO * 0.7]],
+        nope=[[NO]],
+        unknown=[[YES * 0.8]],
+    )
+    report = evaluate(echo([YES], CLASSIFY, labels=LABELS), inputs=folder)
+    assert (report["accuracy"], report["files"], report["warnings"]) == (0.6, 5, [])
+    assert report["confusion"] == {
+        "truth": LABELS,
+        "given": LABELS,
+        "counts": [[0, 1, 0], [0, 2, 1], [0, 0, 1]],
+    }
+    assert report["classes"][2] == {
+        "label": "no, nope",
+        "files": 1,
+        "recall": 1,
+        "precision": 0.5,
+        "f1": 2 / 3,
+    }
+    assert [each["truth"] for each in report["worst"]] == ["_unknown_", "yes"]
+
+
+def test_with_a_trigger_no_event_is_right_only_for_a_class_that_it_ignores():
+    folder = clips(yes=[[YES], [YES * 0.2]], _unknown_=[[UNKNOWN]])
+    report = evaluate(echo([YES], TRIGGER, labels=LABELS), inputs=folder)
+    assert report["accuracy"] == 2 / 3 and report["confusion"]["given"][-1] == "(nothing)"
+
+
+def test_a_class_that_the_model_lacks_is_reported_and_not_scored():
+    folder, file = clips(yes=[[YES]], yess=[[YES], [NO]]), echo([YES], CLASSIFY, labels=LABELS)
+    done = streamer("eval", file, "--input", folder, "--json")
+    report = json.loads(done.stdout)
+    assert (report["accuracy"], report["files"], report["unknown_classes"]) == (1, 1, {"yess": 2})
+    assert 'warning: the pipeline has no class "yess" (is it "yes"?)' in done.stderr
+    with pytest.raises(SpecError, match=r"none of the input's folders \(yess\).*Its classes are"):
+        evaluate(file, inputs="clips/yess")
+
+
+def test_exit_status_tells_a_miss_from_a_mistake_and_a_bad_file():
+    folder, file = clips(yes=[[YES], [NO]]), echo([YES], CLASSIFY, labels=LABELS)
+    arguments = ["eval", file, "--input", folder, "--require"]
+    done = streamer(*arguments, "accuracy>=0.9", status=3)
+    assert "50.0% of 2 files" in done.stdout and "is not met: it is 0.5" in done.stderr
+    assert 'Did you mean "accuracy"' in streamer(*arguments, "acuracy>0", status=2).stderr
+    Path("clips/yes/bad.npy").touch()
+    assert "of 2 files" in streamer(*arguments, "accuracy>0", status=1).stdout
+
+
+def test_an_empty_input_fails(tone_model):
+    Path("clips/low").mkdir(parents=True)
+    with pytest.raises(StreamerError, match="holds no"):
+        evaluate(write_pipeline(), inputs="clips")
+    Path("clips/low/a.wav").touch()
+    with pytest.raises(RunError, match="nothing was scored"):
+        evaluate("p.toml", inputs="clips")
+
+
+def spotter(*peaks):
+    """A minute, with a score at each time."""
+    frames = np.zeros((601, 3))
+    for t, scores in peaks:
+        frames[round(t * 10)] = scores
+    return echo(frames[:600], TRIGGER, labels=LABELS)
+
+
+def truth(text, name="truth.txt"):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    return name
+
+
+def test_hits_misses_wrong_words_and_repeats():
+    file = spotter((0.5, YES), (1.5, YES), (3.5, NO), (4.5, YES), (8, YES))
+    report = evaluate(file, truth=truth("0\t1\tyes\n2\t3\tNo\n4\t5\tno\n6\t7\tyes\n"))
+    names = ("marks", "recall", "wrong", "false_events", "false_per_hour", "delay_s")
+    assert [report[name] for name in names] == pytest.approx([4, 0.5, 0.25, 3, 180, 1])
+    assert [each["start_s"] for each in report["missed"]] == [4, 6]
+    assert evaluate(file, truth="truth.txt", late_s=1.5)["recall"] == 0.75
+
+
+def test_a_late_event_is_not_the_next_words_mistake():
+    report = evaluate(spotter((1.5, YES), (2.1, NO)), truth=truth("0\t1\tyes\n1\t2\tno\n"))
+    assert (report["recall"], report["wrong"], report["false_events"]) == (1, 0, 0)
+
+
+def test_one_pass_of_inference_sweeps_the_threshold():
+    file, runs = spotter((1, YES * 0.92), (5, YES * 0.82), (9, YES * 0.62), (20, NO * 0.32)), []
+    report = evaluate(file, truth=truth("1\t2\tyes\n5\t6\tyes\n"), on_start=runs.append)
+    assert [device["inferences"] for device in runs[0].statistics()["devices"]] == [600]
+    rows = {row["threshold"]: row for row in report["sweep"]}
+    assert report["suggested_threshold"] == 0.75
+    for threshold, expected in {0.3: (1, 2), 0.5: (1, 1), 0.9: (0.5, 0)}.items():
+        alone = evaluate(file, truth="truth.txt", set={"flows.out.trigger.threshold": threshold})
+        assert (alone["recall"], alone["false_events"]) == expected
+        assert rows[threshold].items() <= alone.items()
+
+
+def test_with_no_labels_every_event_is_false():
+    report = evaluate(spotter((1, YES)), truth=truth(""), require=["recall>=0"])
+    assert (report["recall"], report["false_per_hour"]) == (None, pytest.approx(60))
+    assert not report["passed"]
+
+
+def test_labels_that_cannot_be_scored_are_reported():
+    text = "1\t2\tyes\n3\t4\tmaybe\n5\t6\tunknown\n9000\t9001\tyes\n"
+    report = evaluate(spotter((1, YES)), truth=truth(text))
+    assert (report["marks"], report["unknown_classes"]) == (2, {"maybe": 1})
+    causes = ['no class "maybe"', 'does not watch "_unknown_"', "line 4: it starts at 9000 s"]
+    assert all(cause in text for cause, text in zip(causes, report["warnings"], strict=True))
+
+
+def test_several_recordings_take_a_file_column_or_a_folder(tone_model):
+    for name in ("a", "b"):
+        data.low_then_high(f"in/{name}.wav")
+    truth("1\t2\tlow\n3.7\t5\thigh\n", "labels/a.txt")
+    truth("File,Start,End,Label\nC:\\mine\\A.WAV,1,2,low\na.wav,3.7,5,high\n", "all.csv")
+    for given in ("labels", "all.csv"):
+        report = evaluate(write_pipeline(), inputs="in", truth=given)
+        assert (report["recall"], report["false_events"]) == (1, 2)
+        assert {Path(each["file"]).name for each in report["worst"]} == {"b.wav"}
+    with pytest.raises(SpecError, match="line 1: it names no file, and the input has 2"):
+        evaluate("p.toml", inputs="in", truth="labels/a.txt")
+
+
+def test_coco_classes_match_by_name():
+    for name in ("a", "b", "unlisted"):
+        write_picture(f"pictures/{name}.png", scene(box=(20, 20, 60, 80) if name != "b" else None))
+    instances = {
+        "images": [{"id": 0, "file_name": "a.png"}, {"id": "x", "file_name": "val/b.png"}],
+        "categories": [{"id": 7, "name": "Red"}, {"id": 0, "name": "green"}],
+        "annotations": [
+            {"image_id": image, "category_id": category, "bbox": [20, 20, 40, 60]}
+            for image, category in [(0, 7), ("x", 7), (0, 0)]
+        ],
+    }
+    Path("truth.json").write_text(json.dumps(instances), "utf-8-sig")
+    report = evaluate(red_finder(), truth="truth.json", set={"models.m.labels": ["red"]})
+    assert report["ap"] == pytest.approx(0.5, abs=0.01)
+    assert (report["files"], report["unknown_classes"]) == (2, {"green": 1})
+    assert [Path(each["file"]).name for each in report["worst"]] == ["b.png"]
+    assert "does not list them: 1" in report["warnings"][1]
