@@ -82,6 +82,8 @@ def remark(spot: Report) -> str:
         return f"boxes with no match: {spot['unmatched']}"
     if "missed" in spot:
         return f"boxes missed: {spot['missed']}, false: {spot['false']}"
+    if "truth" in spot and spot["score"] is None:
+        return f"{spot['truth']}, with no result"
     if "truth" in spot:
         return f"{spot['truth']}, taken for {spot['label']} ({spot['score']:.2f})"
     return (
@@ -93,7 +95,8 @@ def remark(spot: Report) -> str:
 
 def summary(report: Report) -> list[tuple[str, str]]:
     if report["kind"] == "classes":
-        return [("accuracy", f"{percent(report['accuracy'])} of {report['files']} files")]
+        by = ", each by its best event" if report["scored"] == "events" else ""
+        return [("accuracy", f"{percent(report['accuracy'])} of {report['files']} files{by}")]
     if report["kind"] == "boxes":
         names = {"ap": "AP", "ap50": "AP at IoU 0.5", "ap75": "AP at IoU 0.75", "ar100": "AR"}
         counts = "{files} pictures, {boxes} true boxes, {detections} found".format_map(report)

@@ -48,6 +48,8 @@ def test_points_and_thousands():
         ("1\t2\tyes\n5\t1\tno\n", "line 2: it ends at 1 s, before its start"),
         ("1\t2\tyes\n1:75\t200\tno\n", 'line 2: the start, "1:75", is not a time'),
         ("-1,2,yes\n", "line 1.*is not a time"),
+        ("1,2,yes\n#VALUE!,4,no\n", "line 2.*is not a time"),
+        ("1 2,yes\n", "line 1.*is not a time"),
         ("nan,inf,yes\n", "line 1.*is not a time"),
         ("1.5 2.0 yes\n", "line 1.*is not a time"),
         ("start,time,label\n1,2,yes\n", 'line 1: both "start" and "time"'),

@@ -13,7 +13,7 @@ from streamer.core.spec import CUSTOM
 from streamer.engine.graph import FlowNode
 from streamer.tools.evaluation.scoring import Names, Subject, share
 from streamer.tools.ranking import Worst
-from streamer.tools.trial import Report, probe, warn
+from streamer.tools.trial import Report, warn
 
 NOTHING = "(nothing)"
 
@@ -38,10 +38,7 @@ class ClipScorer:
         self._read: dict[str | None, tuple[str, int]] = {}
 
     def flows(self) -> Mapping[str, FlowNode]:
-        graph = self._subject.graph
-        streams = {each for flow in graph.flows.values() for each in flow.inputs} & {*graph.sources}
-        reading = {f"files of {name}": probe(name, self._see_file) for name in streams}
-        return {**graph.flows, **reading, "scoring ": probe(self._subject.flow, self._see)}
+        return self._subject.watched_by(self._see) | self._subject.source_probes(self._see_file)
 
     def _see_file(self, batch: Batch) -> None:
         self._read[batch.origin.file] = batch.origin.stream, batch.origin.epoch
@@ -88,12 +85,17 @@ class ClipScorer:
             warn(
                 self._figures, f"left out, as they lie in no class's folder: {loose} of the files."
             )
-        return {"kind": "classes"} | _figures(pairs, labels) | {"worst": worst.listed()}
+        head = {"kind": "classes", "scored": "events" if self._by_events else "results"}
+        return head | _figures(pairs, labels) | {"worst": worst.listed()}
 
     def _mistake(self, file: str, truth: str, best: _Best) -> Report:
         stream, epoch = self._read[file]
         where = {"stream": stream, "file": file, "epoch": epoch, "t": round(best.t, 6)}
-        return where | {"truth": truth, "label": best.label, "score": best.score}
+        return where | {
+            "truth": truth,
+            "label": best.label,
+            "score": None if best.label == NOTHING else best.score,
+        }
 
     def _no_class(self, names: Names) -> SpecError:
         some = ", ".join(sorted({*self._folders.values()})[:5])

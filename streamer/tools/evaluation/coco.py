@@ -21,7 +21,7 @@ from streamer.engine.graph import FlowNode
 from streamer.tools import boxes
 from streamer.tools.evaluation.scoring import Files, Names, Subject
 from streamer.tools.ranking import Worst
-from streamer.tools.trial import Report, probe, spot, warn
+from streamer.tools.trial import Report, spot, warn
 
 LARGEST_BYTES = 1 << 28
 #: The boxes that count when the worst pictures are chosen. AP takes them all.
@@ -122,7 +122,7 @@ class CocoScorer:
         self._found = array("d")
 
     def flows(self) -> Mapping[str, FlowNode]:
-        return {**self._subject.graph.flows, "scoring ": probe(self._subject.flow, self._see)}
+        return self._subject.watched_by(self._see)
 
     def _see(self, batch: Batch) -> None:
         file = batch.origin.file

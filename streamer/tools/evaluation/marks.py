@@ -26,6 +26,8 @@ _TIME = re.compile(
 )
 #: "1,234" and "1.234" are each a little over one, or over a thousand.
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+#: With a space, so that a spreadsheet's #VALUE! is not passed over.
+_COMMENT = re.compile(r"#+(\s|$)")
 _ADVICE = "Give start, end and label on each row, with tabs, commas or semicolons between."
 
 
@@ -91,9 +93,9 @@ def _layout(lines: list[str], path: Path) -> tuple[str, int, list[str]]:
         separator = next((each for each in "\t;" if each in line), ",")
         # With no header to go by, only a single cell of words can be passed over as a title.
         cells = [cell for cell in line.split(separator) if cell.strip()]
-        if not line.startswith("#") and (len(cells) > 1 or re.match(r"\W*\d", line)):
+        if not _COMMENT.match(line) and (len(cells) > 1 or re.match(r"\W*\d", line)):
             return separator, number, []
-    if filled := [(i, line) for i, line in filled if not line.startswith("#")]:
+    if filled := [(i, line) for i, line in filled if not _COMMENT.match(line)]:
         raise SpecError(f"{path}, line {filled[0][0] + 1}: these are no timed labels. {_ADVICE}")
     return ",", len(lines), []
 
@@ -137,7 +139,7 @@ def _rows(
             if any("\n" in cell and separator in cell for cell in row):
                 raise SpecError(f"{where}: a quote above is still open here. Close or remove it.")
             # Audacity puts a label's frequencies on a line of their own, after a backslash.
-            if any(cells) and cells[0] != "\\" and not cells[0].startswith("#"):
+            if any(cells) and cells[0] != "\\" and not _COMMENT.match(cells[0]):
                 yield where, cells
     except csv.Error as error:
         raise SpecError(f"{path}, line {first + table.line_num}: {error}. {_ADVICE}") from None
@@ -172,7 +174,7 @@ def _mark(cells: list[str], columns: dict[str, _Column], decimal: str, where: st
 
 
 def _seconds(text: str, unit_s: float, decimal: str, what: str) -> float:
-    number = re.sub(r"[\s']", "", text[:100].casefold())
+    number = re.sub(r"[\s']+(?=\d{3}\b|[a-z])", "", text[:100].casefold())
     if (unit := re.search("[a-z]+$", number)) and unit[0] in _UNITS:
         number, unit_s = number[: unit.start()], _UNITS[unit[0]]
     if _EITHER.fullmatch(number) and decimal not in number:

@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
+from streamer.core.batch import Batch
 from streamer.core.errors import SpecError, nearest, unknown
 from streamer.engine.graph import FlowNode, Graph
 from streamer.engine.plan import Plan
-from streamer.tools.trial import Report, last_flows, warn, with_flows
+from streamer.tools.trial import Report, last_flows, probe, warn, with_flows
 
 
 class Scorer(Protocol):
@@ -22,7 +23,8 @@ class Scorer(Protocol):
 
 def subject_graph(graph: Graph, flow: str | None) -> Graph:
     """Only the flow to score, which comes last, and those that feed it."""
-    last = last_flows(graph)
+    if not (last := last_flows(graph)):
+        raise SpecError("the pipeline has no flow to score. Add one.")
     if flow is None and len(last) > 1:
         raise SpecError(f"say which flow to score, with --flow. It ends in: {', '.join(last)}.")
     if flow is not None and flow not in graph.flows:
@@ -41,6 +43,7 @@ class Subject:
         self.graph, self.flow = plan.graph, list(plan.graph.flows)[-1]
         lane = plan.lanes(self.flow)[0]
         self.spec, self.stages = lane.spec, [bound.stage for bound in lane.stages]
+        self._streams = [stream.name for stream in plan.streams]
         self.files = [str(file) for stream in plan.streams for file in stream.files]
         if len(set(self.files)) < len(self.files):
             raise SpecError("the input names a file twice, which would count double. Give it once.")
@@ -48,6 +51,12 @@ class Subject:
         triggers = (stage.watched for stage in reversed(self.stages) if hasattr(stage, "watched"))
         self.reported: Sequence[str] = next(triggers, ()) or self.spec.detected or self.spec.labels
         self.labels = [*dict.fromkeys([*self.reported, *self.spec.labels])]
+
+    def watched_by(self, see: Callable[[Batch], object]) -> dict[str, FlowNode]:
+        return {**self.graph.flows, f"scoring {self.flow}": probe(self.flow, see)}
+
+    def source_probes(self, see: Callable[[Batch], object]) -> dict[str, FlowNode]:
+        return {f"files of {name}": probe(name, see) for name in self._streams}
 
 
 class Names:

@@ -38,7 +38,6 @@ class SpottingScorer:
         """The flow is cut before its last threshold. The rest runs once for each value of it."""
         name, stages = self._subject.flow, self._subject.stages
         flows = dict(self._subject.graph.flows)
-        streams = {each for flow in flows.values() for each in flow.inputs} - {*flows}
         flow, tails = flows[name], dict[float | None, str]({None: name})
         cut = max((i for i, s in enumerate(stages) if _has_threshold(s)), default=None)
         if cut is not None and not any(isinstance(stage, DeviceStage) for stage in stages[cut:]):
@@ -55,7 +54,7 @@ class SpottingScorer:
         for threshold, tail in tails.items():
             tally = self._tallies[threshold] = Tally(self._marks, self._late_s)
             flows[f"scoring {tail}"] = probe(tail, partial(tally.see, tail))
-        return flows | {f"files of {each}": probe(each, self._see_file) for each in streams}
+        return flows | self._subject.source_probes(self._see_file)
 
     def _see_file(self, batch: Batch) -> None:
         origin = batch.origin
