@@ -83,13 +83,24 @@ def _show_pipeline(report: Report) -> None:
 
 
 def _show_model(report: Report) -> None:
-    heading = ("device", "load ms", "warm-up ms", "p50 ms", "p95 ms", "p99 ms", "a second", "CPU")
+    heading = (
+        "device",
+        "load ms",
+        "warm-up ms",
+        "p50 ms",
+        "p95 ms",
+        "p99 ms",
+        "a second",
+        "CPU",
+        "on",
+    )
     rows = [
         (
             each["name"],
             *map(_ms, (each["load_s"], each["warm_up_s"], *each["latency"].values())),
             f"{each['inferences_per_s']:.1f}",
             f"{each['cpu_cores']:.0%}",
+            each["runs_on"],
         )
         for each in report["devices"]
     ]

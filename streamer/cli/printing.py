@@ -1,12 +1,9 @@
-"""Reports on standard output, and the log on standard error."""
+"""Reports on standard output."""
 
 import json
-import logging
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-from streamer.core.secrets import log
 from streamer.core.text import printable
 
 
@@ -20,14 +17,3 @@ def print_table(rows: Sequence[Sequence[object]], indent: int = 0) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print((" " * indent + "  ".join(map(str.ljust, row, widths))).rstrip())
-
-
-def show_log() -> None:
-    log.addHandler(_ToStandardError())
-
-
-class _ToStandardError(logging.Handler):
-    """Looks `sys.stderr` up each time, as the status display stands in for it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        sys.stderr.write(f"{record.levelname.lower()}: {printable(record.getMessage())}\n")

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamer.cli.exiting import BAD_USAGE, FAILED, MISSED
 from streamer.cli.loading import Downloads
-from streamer.cli.printing import print_json, print_table, show_log
+from streamer.cli.printing import print_json, print_table
 from streamer.config.overrides import parse_setting
 from streamer.core.text import printable
 from streamer.engine.run import Run
@@ -29,7 +29,6 @@ def prove(
     show: Callable[[Report], None] | None,
 ) -> int:
     """Prints the report, as JSON unless there is a `show`, and returns the exit status."""
-    show_log()
     with ExitStack() as stack:
 
         def on_start(run: Run) -> None:

@@ -52,6 +52,7 @@ class Track(_Part):
     stream: str
     kind: Literal["sound", "pictures", "arrays", "tensors"]
     rate_hz: Annotated[float, Field(ge=1e-6, le=1e7)]
+    evenly: bool = True
     labels: tuple[str, ...] = ()
     quantization: dict[str, Steps] = {}
 

@@ -41,6 +41,7 @@ class MessagePack(FileSink):
         return {
             "kind": "tensors",
             "rate_hz": 1 / spec.hop_s if spec.hop_s else spec.data.rate_hz,
+            "evenly": spec.data.kind != "pictures",
             "labels": spec.labels,
             "quantization": {
                 t.name: asdict(t.quantization) for t in spec.tensors if t.quantization

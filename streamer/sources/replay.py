@@ -46,7 +46,7 @@ class Recording:
                     last, position = None, 0
                 start = stamp.start
                 if start is None:  # windows come a hop apart, unless some were lost
-                    skipped = round((stamp.t - last.t) / step_s) - 1 if last else 0
+                    skipped = round((stamp.t - last.t) / step_s) - 1 if last and track.evenly else 0
                     start = position + max(skipped, 0)
                 if isinstance(block, Frame):
                     position = start

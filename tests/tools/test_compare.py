@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from streamer import RunError, StreamerError, compare, load
+from streamer.backends.armnn import ArmNN
 from streamer.config.shipped import shipped_pipelines
 from streamer.core.backend import Backend, Instance, ModelInfo
 from streamer.core.quantization import Quantization
@@ -242,7 +243,14 @@ def test_the_built_in_twins():
 
 
 def test_litert_against_arm_nn():
-    changes = {"devices.arm": {"type": "armnn"}, "flows.spot.mfcc.hop_s": 1.0}
+    try:
+        ArmNN.discover()
+    except StreamerError as error:
+        pytest.skip(str(error))
+    changes = {
+        "devices.arm": {"type": "armnn", "backends": ["CpuRef"]},
+        "flows.spot.mfcc.hop_s": 1.0,
+    }
     variant = {"models.words.device": "arm"}
     assert confirmed_by_plain_runs(SHIPPED["keywords"], "spot", [], changes, variant)["passed"]
 

@@ -83,6 +83,7 @@ def _timed(model: Model, node: DeviceNode, duration_s: float) -> Report:
             thread.join(1)
     return {
         "name": model.device,
+        "runs_on": statistics["runs_on"][model.name],
         "load_s": statistics["load_s"] - statistics["warm_up_s"],
         "warm_up_s": statistics["warm_up_s"],
         "inferences": statistics["inferences"],

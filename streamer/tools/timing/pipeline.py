@@ -101,9 +101,9 @@ def _report(plan: Plan, statistics: dict[str, Any], check_s: float, usage: Usage
         ],
         "stages": [part(stage, stage["total_s"], stage["items"]) for stage in statistics["stages"]],
         "devices": [
-            part(device, device["busy_s"], device["inferences"], device["workers"])
+            part(device, device["busy_s"], device["inferences"], device["capacity"])
             | {"name": f"devices.{device['name']}", "workers": device["workers"]}
-            | {"wait_p95_s": device["wait"]["p95_s"]}
+            | {"wait_p95_s": device["wait"]["p95_s"], "runs_on": device["runs_on"]}
             for device in devices
         ],
         "sinks": [part(sink, sink["total_s"], sink["items"]) for sink in statistics["sinks"]],
