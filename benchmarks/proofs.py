@@ -55,8 +55,8 @@ def peak_mb(*arguments: object) -> float:
 
 
 def report(folder: Path) -> None:
-    speech, peaks = read_speech(10), {}
-    for minutes in (1, 10):
+    speech, peaks = read_speech(20), {}
+    for minutes in (2, 20):
         file, tape, truth = (folder / f"{minutes}.{kind}" for kind in ("wav", "msgpack", "txt"))
         soundfile.write(file, speech[: minutes * 60 * RATE], RATE)
         truth.write_text("".join(f"{s}\t{s + 1}\tyes\n" for s in range(0, minutes * 60, 5)))
@@ -70,10 +70,10 @@ def report(folder: Path) -> None:
         }.items():
             peaks.setdefault(name, []).append(peak_mb(*arguments, PIPELINE))
     for name, (one, ten) in peaks.items():
-        print(f"{name}: peak {one:.0f} MB for 1 minute, {ten:.0f} MB for 10; ratio {ten / one:.2f}")
+        print(f"{name}: peak {one:.0f} MB for 2 minutes, {ten:.0f} for 20; ratio {ten / one:.2f}")
 
     output = folder / "out.jsonl"
-    timing_cost("from a file", streamer.load(PIPELINE, inputs=[folder / "1.wav"], output=output))
+    timing_cost("from a file", streamer.load(PIPELINE, inputs=[folder / "2.wav"], output=output))
 
     def live_sized():
         yield from speech[: 30 * RATE].reshape(-1, RATE // 10)

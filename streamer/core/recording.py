@@ -12,6 +12,8 @@ from streamer.core.options import Dtype
 from streamer.core.packet import Array
 
 FORMAT = {"format": "streamer", "version": 1}
+#: Follows a recording's last record, as a kill usually falls between two.
+END = {"end": True}
 LARGEST_RECORD_BYTES = 1 << 28
 
 

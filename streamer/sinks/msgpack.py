@@ -8,7 +8,7 @@ import msgpack
 
 from streamer.core.errors import SpecError
 from streamer.core.picture import picture_of
-from streamer.core.recording import FORMAT, is_header, packed, sizes
+from streamer.core.recording import END, FORMAT, is_header, packed, sizes
 from streamer.core.result import Result
 from streamer.core.sink import SinkContext
 from streamer.core.spec import Spec
@@ -25,6 +25,19 @@ class MessagePack(FileSink):
         self._recorded = next((name for name in ("data", "tensors") if name in named), None)
         self._tracks = {lane: number for number, lane in enumerate(context.specs)}
         self._latest: dict[tuple[str, str], object] = {}
+
+    def close(self) -> None:
+        try:
+            for name in self._begun & {"-", *self._files} if self._recorded else ():
+                self._put(name, packed(END))
+        finally:
+            super().close()
+
+    def _close_oldest(self) -> None:
+        name = next(iter(self._files))
+        if self._recorded:
+            self._files[name].write(packed(END))
+        super()._close_oldest()
 
     def _header(self) -> bytes:
         if not self._recorded:

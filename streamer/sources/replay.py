@@ -13,7 +13,7 @@ from streamer.core.errors import SpecError, unknown
 from streamer.core.packet import Array, Tensors
 from streamer.core.picture import Picture, Planes
 from streamer.core.quantization import Quantization
-from streamer.core.recording import FORMAT, Header, Record, Stamp, Track, is_header, sizes
+from streamer.core.recording import END, FORMAT, Header, Record, Stamp, Track, is_header, sizes
 from streamer.core.secrets import log
 from streamer.core.source import LONG_BREAK_S, Blocks, Cut, Frame, Lost, Reading, Recorded
 from streamer.core.spec import DataSpec, Spec, TensorSpec
@@ -94,11 +94,11 @@ class Recording:
 
     def _objects(self, reading: Reading) -> Iterator[Any]:
         with self._file.open("rb") as ahead, self._file.open("rb") as file:
-            total = self._file.stat().st_size
+            total, latest = self._file.stat().st_size, None
             for size in sizes(ahead):
-                yield msgpack.unpackb(file.read(size))
+                yield (latest := msgpack.unpackb(file.read(size)))
                 reading.progress = min(file.tell() / total, 1)
-            self._cut_off = file.tell() < ahead.tell()
+            self._cut_off = latest != END or file.tell() < total
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

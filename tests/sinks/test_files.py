@@ -94,7 +94,8 @@ def test_csv_has_a_row_for_each_class_and_labels_stay_text():
 
 def test_msgpack_begins_with_its_version_and_can_hold_the_data():
     pipeline("msgpack", "out", fields=["t", "data"]).run()
-    header, first, _ = unpacked("out")
+    header, first, _, end = unpacked("out")
+    assert end == {"end": True}
     track = {"flow": "out", "stream": "in", "kind": "arrays", "rate_hz": 20}
     assert header == {"format": "streamer", "version": 1, "tracks": [track]}
     assert first == {

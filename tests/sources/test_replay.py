@@ -119,6 +119,13 @@ def test_a_recording_that_a_kill_cut_off_replays_up_to_the_cut(tone_model):
     assert "warning: a.msgpack was cut off. It was replayed up to the cut, at 4 s" in done.stderr
 
 
+def test_a_kill_between_two_records_is_noticed(caplog):
+    one_flow(numbers(3), **recorder()).run()
+    whole = Path("a.msgpack").read_bytes()
+    Path("a.msgpack").write_bytes(whole.removesuffix(msgpack.packb({"end": True})))
+    assert len(results(one_flow(TAPE))) == 3 and "was cut off" in caplog.text
+
+
 def test_what_cannot_be_replayed_says_why(tone_model):
     one_flow(audio(data.low_then_high(), rate_hz=8000), **recorder()).run()
     assert "holds mono sound at 8000 Hz" in problems(TAPE | {"rate_hz": 16000}, make=one_flow)
