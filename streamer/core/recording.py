@@ -45,6 +45,7 @@ class Steps(_Part):
     scale: Annotated[tuple[float, ...], Field(min_length=1)]
     zero_point: Annotated[tuple[int, ...], Field(min_length=1)]
     axis: Annotated[int, Field(ge=-16, le=-1)]
+    divisor: tuple[float, ...] = ()
 
 
 class Track(_Part):

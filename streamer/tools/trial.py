@@ -102,6 +102,15 @@ def unreadable(statistics: Mapping[str, Any]) -> int:
     return sum(source["unreadable"] for source in statistics["sources"])
 
 
+def runs_on(statistics: Mapping[str, Any]) -> dict[str, str]:
+    """What really ran each model, which may be a simulation."""
+    return {
+        model: f"{device['name']}: {where}"
+        for device in statistics["devices"]
+        for model, where in device["runs_on"].items()
+    }
+
+
 def last_flows(graph: Graph) -> list[str]:
     read = {name for flow in graph.flows.values() for name in flow.inputs}
     return [name for name in graph.flows if name not in read]

@@ -22,6 +22,7 @@ from streamer.tools.trial import (
     Trial,
     need_files,
     run_through,
+    runs_on,
     unreadable,
 )
 
@@ -82,6 +83,7 @@ def compare(
     entries = [comparison.report() for comparison in comparisons]
     figures = {
         "file": str(trial.file),
+        "runs_on": runs_on(statistics),
         "comparisons": entries,
         "unreadable": unreadable(statistics),
     }

@@ -22,18 +22,20 @@ def merged(sides: Sequence[Side], comparisons: Sequence[Comparison]) -> Graph:
     lock = threading.Lock()
     for number, side in enumerate(sides):
         graph, tag = side.plan.graph, f" (variant {number})" if number else ""
+        # Saved outputs need no model of their own.
+        model_tag = "" if side.session else tag
         for name, model in side.plan.models.items():
             table = side.devices.get(model.device)
             owner = next(i for i, s in enumerate(sides) if s.devices.get(model.device) == table)
             device = model.device + (f" (variant {owner})" if owner else "")
             devices.setdefault(device, graph.devices[model.device])
-            models[name + tag] = replace(model, name=name + tag, device=device)
+            models[name + model_tag] = replace(model, name=name + model_tag, device=device)
         watcher = _Watcher(side, [c for c in comparisons if side in c.sides], lock)
         sites = {(site.flow, site.stage): i for i, site in enumerate(side.sites)}
         last = last_flows(graph)
         for name, flow in graph.flows.items():
             stages = [
-                StageNode(node.label, partial(_Watched, node, tag, watcher, sites[name, i]))
+                StageNode(node.label, partial(_Watched, node, model_tag, watcher, sites[name, i]))
                 if (name, i) in sites
                 else node
                 for i, node in enumerate(flow.stages)

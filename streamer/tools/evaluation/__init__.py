@@ -20,6 +20,7 @@ from streamer.tools.trial import (
     checked,
     need_files,
     run_through,
+    runs_on,
     unreadable,
     with_flows,
 )
@@ -54,7 +55,8 @@ def evaluate(
     statistics = run_through(with_flows(plan.graph, scorer.flows()), on_start)
     if unreadable(statistics) == len(subject.files) > 0:
         raise RunError("no input could be read, so nothing was scored.")
-    figures |= scorer.report(statistics) | {"unreadable": unreadable(statistics)}
+    figures |= scorer.report(statistics)
+    figures |= {"runs_on": runs_on(statistics), "unreadable": unreadable(statistics)}
     figures = judged(figures, requirements)
     if report:
         write_page(Path(report), figures["kind"], figures, plan)
