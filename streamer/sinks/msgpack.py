@@ -1,5 +1,6 @@
 """MessagePack: a header, then the records. docs/recordings.md gives the format."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -90,8 +91,9 @@ class MessagePack(FileSink):
     def _read(self, file: BinaryIO) -> Iterator[tuple[Any, int]]:
         records, start = msgpack.Unpacker(file, max_buffer_size=1 << 30), 0
         for record in records:
-            yield record, records.tell() - start
-            start = records.tell()
+            if record != END:
+                yield record, records.tell() - start
+                start = records.tell()
 
     def _resume(self, file: BinaryIO, path: Path) -> None:
         """Cuts off a record that a kill left unfinished, which would swallow those after it."""

@@ -126,6 +126,17 @@ def test_a_kill_between_two_records_is_noticed(caplog):
     assert len(results(one_flow(TAPE))) == 3 and "was cut off" in caplog.text
 
 
+def test_a_recording_of_files_can_be_resumed():
+    for name in ("a", "b"):
+        data.write_sound(f"in/{name}.wav", data.noise(0.1))
+    tape = 'type = "msgpack"\npath = "a.msgpack"\ninputs = ["in"]\nfields = ["file", "data"]'
+    write_pipeline(f'[sources.in]\ntype = "audio_file"\npath = "in"\n[sinks.tape]\n{tape}')
+    load("p.toml").run()
+    whole = Path("a.msgpack").read_bytes()
+    streamer("run", "p.toml", "--resume")
+    assert Path("a.msgpack").read_bytes() == whole
+
+
 def test_what_cannot_be_replayed_says_why(tone_model):
     one_flow(audio(data.low_then_high(), rate_hz=8000), **recorder()).run()
     assert "holds mono sound at 8000 Hz" in problems(TAPE | {"rate_hz": 16000}, make=one_flow)
