@@ -15,7 +15,7 @@ NAMES = [
     "scaling",
     "footprint",
     "gate",
-    "spotting",
+    "proofs",
     "video",
     "cameras",
     "arrivals",

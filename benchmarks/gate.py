@@ -5,9 +5,10 @@ from pathlib import Path
 import soundfile
 
 import streamer
-from benchmarks.measuring import RATE, cpu_seconds, interleaved, spread
-from benchmarks.spotting import PIPELINE
+from benchmarks.measuring import RATE, ROOT, cpu_seconds, interleaved, spread
 from tests.support.data import noise, shuffled_keywords, stages_of
+
+PIPELINE = ROOT / "pipelines/keywords.toml"
 
 
 def report(folder: Path) -> None:

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from streamer.core.result import Result
     from streamer.core.spec import Spec, TensorSpec
     from streamer.engine.run import Run
+    from streamer.tools.comparison import compare
+    from streamer.tools.evaluation import evaluate
+    from streamer.tools.timing import bench
 
 __all__ = [
     "Backend",
@@ -46,6 +49,9 @@ __all__ = [
     "SpecError",
     "StreamerError",
     "TensorSpec",
+    "bench",
+    "compare",
+    "evaluate",
     "load",
 ]
 
@@ -59,6 +65,9 @@ _HOMES = [
     "core.result",
     "engine.run",
     "config.pipeline",
+    "tools.comparison",
+    "tools.evaluation",
+    "tools.timing",
 ]
 
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from streamer.cli.commands import devices, models, pipelines, starting
+from streamer.cli.commands import devices, models, pipelines, proofs, starting
 
 app = typer.Typer(
     help="Runs quantized models on microphones, cameras, sensors and files.",
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would show local variables, secrets among them
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for subject in (pipelines, starting, devices, models):
+for subject in (pipelines, starting, devices, models, proofs):
     app.add_typer(subject.app)
 
 

@@ -108,9 +108,10 @@ def _stand_ins(name: str, original: dict[str, Any], texts: list[str]) -> list[di
                 {"type": _SOURCES[kind][form]}
                 | ({"url" if form == "url" else "device": rest} if rest else {})
             )
+    recorded = files and all(file.lower().endswith(".msgpack") for file in files)
     if files:
-        tables.insert(0, {"type": _SOURCES[kind]["file"], "path": files})
-    kept = "fps" if kind == "pictures" else "rate_hz"
+        tables.insert(0, {"type": _SOURCES["arrays" if recorded else kind]["file"], "path": files})
+    kept = "fps" if kind == "pictures" and not recorded else "rate_hz"
     return [table | ({kept: original[kept]} if kept in original else {}) for table in tables]
 
 

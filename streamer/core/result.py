@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from streamer.core.batch import Batch, Judged
 from streamer.core.errors import SpecError, unknown
 from streamer.core.findings import NOTHING, Class, Detection, Event, Mask
-from streamer.core.packet import Array, Tensors
+from streamer.core.packet import Array, Packet, Tensors
 from streamer.core.picture import Picture
 from streamer.core.spec import CUSTOM
 
@@ -59,6 +59,8 @@ class Result(NamedTuple):
     arrived: float | None = None
     #: For sinks that save pictures: the frame and its mask, neither yet converted.
     picture: tuple[Picture, Mask | None] | None = None
+    #: For recordings, beside `data`: the moment as the engine holds it.
+    packet: Packet | None = None
     #: For sinks that show how near a trigger is to firing.
     judged: Judged | None = None
 
@@ -109,6 +111,8 @@ def results_of(
         }
         if time:
             extras["arrived"] = origin.arrived
+        if "data" in extras:
+            extras["packet"] = batch.packets[moment]
         for event in events or (None,):
             yield Result(*head, event, found.values, found.text, error, **extras)
 

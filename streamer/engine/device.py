@@ -47,7 +47,7 @@ class Device:
         self._shifts: set[Shift] = set()
         self._counts = {"inferences": 0, "turns": 0, "restarts": 0, "busy_s": 0.0, "load_s": 0.0}
         self._waits = Histogram()
-        self._row_s = 0.0
+        self._row_s = self._warm_up_s = 0.0
         self._in_flight = 1
 
     @property
@@ -95,6 +95,7 @@ class Device:
             "models": [model.name for model in self.models],
             "runs_on": dict(self.runs_on),
             **self._counts,
+            "warm_up_s": self._warm_up_s,
             "failed": self._mailbox.failed,
             "resent": self._mailbox.resent,
             "wait": self._waits.statistics(),
@@ -164,6 +165,7 @@ class Device:
             self._counts["restarts"] += 1
             log.info(f"devices.{self.name} is back")
             return
+        self._warm_up_s = max(self._warm_up_s, worker.warm_up_s)
         if self._node.sparing and not self._row_s:
             self._row_s = max(map(worker.trial, self.models))
         first.set_result(None)

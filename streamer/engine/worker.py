@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from time import thread_time
+from time import perf_counter, thread_time
 
 import numpy as np
 
@@ -17,13 +17,18 @@ class Worker:
         self.backend = backend
         #: What really runs each model, by its name.
         self.runs_on: dict[str, str] = {}
+        #: The time that its models' first inferences took.
+        self.warm_up_s = 0.0
         self._instances: dict[Hashable, Instance] = {}
 
     def open(self, models: Sequence[Model]) -> None:
         """Tries each model, as some runtimes refuse one only when it first runs."""
         self.backend.open([model.file for model in models])
         for model in models:
+            self._instance(model, None)
+            began = perf_counter()
             self.trial(model)
+            self.warm_up_s += perf_counter() - began
 
     def trial(self, model: Model) -> float:
         """The processor time that a row of zeros takes."""
