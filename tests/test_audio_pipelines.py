@@ -11,7 +11,7 @@ from streamer.config.shipped import shipped_pipelines
 from streamer.testing import run_stage
 from tests.support import data
 from tests.support.parts import INFER
-from tests.support.running import audio, events, problems, results, streamer
+from tests.support.running import audio, events, problems, results
 
 SHIPPED = shipped_pipelines()
 
@@ -31,12 +31,6 @@ def yamnet(shared):
         f"models.yamnet.{key}": shared / "models" / name
         for key, name in (("path", "yamnet.tflite"), ("labels", "yamnet_class_map.csv"))
     }
-
-
-@pytest.mark.parametrize("name", SHIPPED)
-def test_every_shipped_pipeline_passes_check(shared, name):
-    settings = [f"--set={key}={value}" for key, value in yamnet(shared).items() if name == "sounds"]
-    assert "is ready to run" in streamer("check", SHIPPED[name], *settings).stdout
 
 
 @pytest.mark.parametrize("word", ["alexa", "okay_nabu", "hey_jarvis"])

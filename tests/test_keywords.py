@@ -39,7 +39,9 @@ def test_a_copy_from_init_prints_the_bundled_recordings_words(monkeypatch):
     monkeypatch.delenv("STREAMER_MODEL_PATH")
     streamer("init", "keywords")
     done = streamer("run", "keywords.toml")
-    assert ([line.split()[2] for line in done.stdout.splitlines()], done.stderr) == (SAMPLE, "")
+    assert [line.split()[2] for line in done.stdout.splitlines()] == SAMPLE
+    (said,) = done.stderr.splitlines()
+    assert said.startswith('info: model "words" runs on')
 
 
 def test_the_float_twin_hears_the_same():

@@ -19,8 +19,9 @@ def load_pipeline(
 ) -> Pipeline:
     changes = dict(map(parse_setting, settings or ()))
     with ExitStack() as stack:
+        progress = Downloads(stack)
         return load(
-            file, set=changes, inputs=inputs or (), output=output, progress=Downloads(stack)
+            file, set=changes, inputs=inputs or (), output=output, web=web, progress=progress
         )
 
 

@@ -30,8 +30,8 @@ class Context:
     model: Callable[[str], Model]
     #: Starts a conversation with a model on its device. Only for use once data is moving.
     session: Callable[[Model], Session]
-    #: The model that the next `DeviceStage` in the flow runs.
-    next_model: Model | None = None
+    #: Finds the model that the next `DeviceStage` in the flow runs, if there is one.
+    next_model: Callable[[], Model | None] = lambda: None
     #: Its neighbours in the flow.
     previous: object = None
     following: object = None

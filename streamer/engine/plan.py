@@ -102,7 +102,7 @@ class Plan:
             with problems.at(place):
                 if stage is None:
                     raise Reported
-                model = self._next_model(stages[i + 1 :])
+                model = partial(self._next_model, stages[i + 1 :])
                 here = replace(
                     context, next_model=model, previous=around[i], following=around[i + 2]
                 )
@@ -120,8 +120,8 @@ class Plan:
         stage = next((stage for stage in later if isinstance(stage, DeviceStage)), None)
         try:
             return self._model(stage.model) if stage else None
-        except (Reported, SpecError):  # that stage will say why
-            return None
+        except SpecError:
+            raise Reported from None  # that stage will say why
 
     def _bind_sink(self, name: str, node: SinkNode, problems: Problems) -> BoundSink:
         lanes = [lane for flow in node.inputs for lane in self.lanes(flow)]

@@ -45,7 +45,8 @@ def test_devices_lists_microphones_and_cameras():
         environment = os.environ | server.environment
         report = json.loads(streamer("devices", "--json", env=environment).stdout)
         assert "--input mic:desk" in streamer("devices", env=environment).stdout
-    assert [(kind["type"], kind["problem"]) for kind in report] == [
+    sources = [kind for kind in report if kind["kind"] == "source"]
+    assert [(kind["type"], kind["problem"]) for kind in sources] == [
         ("microphone", None),
         ("camera", None),
     ]

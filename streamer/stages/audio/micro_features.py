@@ -38,7 +38,7 @@ class MicroFeatures(Windowing):
     def bind(self, spec: Spec, context: Context) -> Spec:
         check_sound(spec, context, RATE_HZ)
         self._new_front_end = require("pymicro_features", "wake-word").MicroFrontend
-        model = context.next_model
+        model = context.next_model()
         whole_words = model is not None and not model.streaming
         self._frames = self.frames or (max(1, prod(model.inputs[0].shape) // BANDS) if model else 1)
         self._step = _ticks("step_s", self.step_s or (0.02 if whole_words else 0.01), spec)

@@ -122,7 +122,7 @@ def _resample(picture: Picture, part: Rectangle, out: Array) -> Array:
 
 
 def _size_for(context: Context) -> tuple[int, int]:
-    if (model := context.next_model) is None:
+    if (model := context.next_model()) is None:
         raise SpecError(
             "no model follows, to take the size from. Add infer, or size = [width, height]."
         )

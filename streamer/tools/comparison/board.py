@@ -26,6 +26,8 @@ from streamer.tools.comparison.sides import Side
 class SavedOutputs:
     """A session that answers from a file, whose arrays have one row for each inference."""
 
+    usable = True
+
     def __init__(self, path: Path, side: Side) -> None:
         self._path, self._outputs = path, side.only_model("--against-outputs").outputs
         source = registry.find("source", "tensor_file")(path=path)

@@ -112,6 +112,8 @@ class _Watched(DeviceStage):
 
 
 class _Overheard:
+    usable = True  # a comparison never goes to a fallback
+
     def __init__(self, session: Session, see: Callable[[Tensors], None]) -> None:
         self._session, self._see = session, see
 
