@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from docs.write_reference import PAGE, reference
 from streamer import load
 from tests.support.data import ROOT
 from tests.support.running import events, results, write_pipeline
@@ -29,6 +30,10 @@ def test_the_readmes_pipeline_hears_keywords():
         write_pipeline(snippets(PAGES[0], "toml")[0]), inputs=["builtin:keywords_sample"]
     )
     assert len(events(results(pipeline, "spot"))) >= 5
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text("utf-8") == reference(), "run python docs/write_reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
