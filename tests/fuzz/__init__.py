@@ -1,0 +1,1 @@
+"""`python -m tests.fuzz [SECONDS [PARSER ...]]`, after `pip install atheris`."""

@@ -1,0 +1,137 @@
+"""Each parser of our own, as a function of bytes, with good input to start from.
+
+Any bytes must give a result or a `StreamerError`. A first byte picks among a parser's formats.
+"""
+
+import json
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.backends.kneron.nef import read_nef
+from streamer.backends.kneron.report import nef_models
+from streamer.core.errors import StreamerError
+from streamer.core.source import Reading
+from streamer.models.builtin import builtin_path
+from streamer.models.graphs import read_network
+from streamer.models.labels import read_labels
+from streamer.models.metadata import tflite_metadata
+from streamer.models.om import read_om_header
+from streamer.remote import wire
+from streamer.sources.replay import Recording
+from streamer.tools.evaluation.coco import read_instances
+from streamer.tools.evaluation.marks import read_marks
+from tests.support import onnx_models
+from tests.support.data import SHARED, tone, write_sound
+from tests.support.messages import encoded
+from tests.support.parts import numbers
+from tests.support.running import audio, one_flow
+
+LARGEST_SEED = 200_000
+
+
+class Parser(NamedTuple):
+    read: Callable[[Path], object]
+    suffixes: tuple[str, ...]
+    seeds: Callable[[], list[Path]]
+
+    def feed(self, content: bytes) -> None:
+        if content:
+            path = Path(f"given{self.suffixes[content[0] % len(self.suffixes)]}")
+            path.write_bytes(content[1:])
+            with suppress(StreamerError):
+                self.read(path)
+
+    def corpus(self) -> list[bytes]:
+        small = (path for path in self.seeds() if path.stat().st_size <= LARGEST_SEED)
+        return [bytes([self.suffixes.index(path.suffix)]) + path.read_bytes() for path in small]
+
+
+def written(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path(name)
+
+
+def shared(*patterns):
+    return [path for pattern in patterns for path in sorted(SHARED.glob(f"**/{pattern}"))]
+
+
+def nef(path):
+    """With the checksum mended, as otherwise nothing behind it would be reached."""
+    content = path.read_bytes()[:-4]
+    path.write_bytes(content + zlib.crc32(content).to_bytes(4, "little"))
+    read_nef(path)
+    nef_models(path)
+
+
+def replay(path):
+    recording = Recording(path, None)
+    for _ in recording.read(Reading(1, path), recording.describe()):
+        pass
+
+
+def recordings():
+    np.save("pictures.npy", np.zeros((2, 4, 4, 3), "u1"))
+    sources = {
+        "data": audio(write_sound("a.wav", tone(440, 0.01))),
+        "tensors": numbers(3),
+        "data,tensors": {"type": "tensor_file", "path": "pictures.npy"},
+    }
+    for fields, source in sources.items():
+        sink = {"type": "msgpack", "inputs": ["out"], "fields": fields.split(",")}
+        one_flow(source, sinks={"file": sink | {"path": f"{fields}.msgpack"}}).run()
+    return [Path(f"{fields}.msgpack") for fields in sources]
+
+
+def models_with_metadata():
+    return [builtin_path("builtin:keywords"), *shared("*.tflite")]
+
+
+_REQUEST = {"do": "run", "id": 1, "calls": [{"x": np.ones((2, 3), "f4"), "y": np.int8(1)}]}
+_COCO = {
+    "images": [{"id": 1, "file_name": "a.jpg", "width": 9, "height": 9}],
+    "categories": [{"id": 1, "name": "cat"}],
+    "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 2, 2], "area": 4}],
+}
+_PROTOTXT = 'input: "x" input_dim: [1, 3] layer { name: "a" type: "ReLU" bottom: "x" top: "y" }'
+
+PARSERS = {
+    "nef": Parser(nef, (".nef",), lambda: [written("a.nef", bytes(64)), *shared("*.nef")]),
+    "om": Parser(read_om_header, (".om",), lambda: [written("a.om", b"IMOD" + bytes(252))]),
+    "protobuf": Parser(
+        read_network,
+        (".onnx", ".pb", ".prototxt"),
+        lambda: [
+            Path(onnx_models.accumulator("a.onnx")),
+            written("a.prototxt", _PROTOTXT),
+            *shared("*.pb", "*.prototxt"),
+        ],
+    ),
+    "tflite": Parser(
+        lambda path: tflite_metadata(path.read_bytes()), (".tflite",), models_with_metadata
+    ),
+    "wire": Parser(
+        lambda path: wire.decode(path.read_bytes()),
+        (".bin",),
+        lambda: [written("a.bin", encoded(_REQUEST))],
+    ),
+    "recording": Parser(replay, (".msgpack",), recordings),
+    "labels": Parser(
+        read_labels,
+        (".txt", ".csv"),
+        lambda: [written("a.txt", "0 cat\n2  dog\n"), written("a.csv", "id,name\n0,cat\n")],
+    ),
+    "truth": Parser(
+        lambda path: (read_instances if path.suffix == ".json" else read_marks)(path),
+        (".txt", ".csv", ".json"),
+        lambda: [
+            written("a.txt", "1.0\t2.5\tyes\n"),
+            written("a.csv", "Title\nStart (ms);End;Label\n1,5;0:02,5;no\n"),
+            written("a.json", json.dumps(_COCO)),
+        ],
+    ),
+}
