@@ -12,7 +12,7 @@ import anyio
 
 from streamer.core.batch import Ending
 from streamer.core.errors import SourceLost, SpecError, explain, failure
-from streamer.core.secrets import log
+from streamer.core.secrets import log, redact
 from streamer.core.source import LONG_BREAK_S, Block, Cut, Given, Lost, Reading
 from streamer.engine.feed import Feed
 from streamer.engine.pool import give_way
@@ -27,6 +27,8 @@ class Reader:
         self.feed, self._stream, self._source = feed, feed.stream, feed.stream.source
         self.is_async = inspect.isasyncgenfunction(self._source.read)
         self.state = "starting"
+        #: Why it was last lost.
+        self._problem = ""
         self.place = f"sources.{self._stream.name}"
         self._stopping = threading.Event()
         self._reading = Reading(self._stream.block_size)
@@ -66,6 +68,7 @@ class Reader:
         measurable = files and not self._source.loop
         return self.feed.statistics() | {
             "state": self.state,
+            "problem": self._problem if self.state == "offline" else None,
             "reconnects": self._reconnects,
             "busy_s": self._busy_s,
             "files": files,
@@ -104,6 +107,7 @@ class Reader:
                 reason = str(error)
             if self._stopping.is_set():
                 return
+            self._problem = redact(reason)
             if self.state != "offline":
                 log.warning(f"{self.place} is offline, and will be tried again: {reason}")
             if self.state == "online":

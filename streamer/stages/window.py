@@ -38,4 +38,4 @@ class Window(Windowing):
         return windows.replace(advise=advise, exact=spec.exact or data.kind == "sound")
 
     def _tensor(self, items: Array, count: int) -> Array:
-        return strided(items, count, self._hop, self._context + self._length)
+        return strided(items, (count, self._hop), (self._context + self._length, 1))

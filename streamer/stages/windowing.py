@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Annotated, Literal
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from streamer.core.batch import Batch
 from streamer.core.errors import SpecError
@@ -37,13 +36,15 @@ def items_in(key: str, seconds: float, data: DataSpec) -> int:
     return items
 
 
-def strided(items: Array, count: int, hop: int, length: int, step: int = 1) -> Array:
-    """A view, [count, length, ...], of windows `hop` apart, each of items `step` apart."""
-    if count and len(items) <= (count - 1) * hop + (length - 1) * step:
-        raise IndexError("windows reach past their items")
+def strided(items: Array, *axes: tuple[int, int]) -> Array:
+    """A view in which the first axis of `items` becomes several, each a count and a step.
+
+    This checks its bounds, and is several times quicker than numpy's `as_strided`.
+    """
+    items, (counts, steps) = np.ascontiguousarray(items), zip(*axes, strict=True)
     stride, *inner = items.strides
-    shape, strides = (count, length, *items.shape[1:]), (hop * stride, step * stride, *inner)
-    return as_strided(items, shape, strides, writeable=False)
+    strides = (*[step * stride for step in steps], *inner)
+    return np.ndarray((*counts, *items.shape[1:]), items.dtype, items, 0, strides)
 
 
 class Windowing(Stage, ABC):

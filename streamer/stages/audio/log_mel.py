@@ -83,7 +83,7 @@ class LogMel(Windowing):
         frames = self._inner_frames(samples, count)
         if recipe.center:
             edges = recipe.per_frame(
-                strided(samples, count, self._hop, recipe.length)[:, self._edges()]
+                strided(samples, (count, self._hop), (recipe.length, 1))[:, self._edges()]
             )
             first = self._inner.start
             frames = np.concatenate([edges[:, :first], frames, edges[:, first:]], axis=1)
@@ -96,17 +96,17 @@ class LogMel(Windowing):
         samples = samples[self._inner.start * recipe.step - recipe.margin :]
         hop, step = self._hop // grid, recipe.step // grid
         if hop >= each:  # no two windows have a frame in common
-            frames = strided(samples, len(samples) - recipe.frame + 1, 1, recipe.frame)
-            return recipe.per_frame(strided(frames, count, self._hop, each, recipe.step))
+            axes = (count, self._hop), (each, recipe.step), (recipe.frame, 1)
+            return recipe.per_frame(strided(samples, *axes))
         done = 0 if self._shared is None else len(self._shared)
         needed = (count - 1) * hop + (each - 1) * step + 1
         shared = recipe.per_frame(
-            strided(samples[done * grid :], needed - done, grid, recipe.frame)
+            strided(samples[done * grid :], (needed - done, grid), (recipe.frame, 1))
         )
         if self._shared is not None:
             shared = np.concatenate([self._shared, shared])
         self._shared = shared[count * hop :]
-        return strided(shared, count, hop, each, step)
+        return strided(shared, (count, hop), (each, step))
 
     def _edges(self) -> Array:
         """For each frame that is not an inner one, the positions of its samples in a window."""
@@ -117,11 +117,13 @@ class LogMel(Windowing):
 
     def _peaks(self, samples: Array, count: int) -> Array:
         """Each window's signed maximum, as MLPerf takes it, looking at each sample once."""
-        piece = gcd(self._hop, self._length) if count > 1 else self._length
+        if count == 1:
+            return np.asarray(samples[: self._length].max(keepdims=True))
+        piece = gcd(self._hop, self._length)
         span = (count - 1) * self._hop + self._length
         highest = samples[:span].reshape(-1, piece).max(axis=1)
         return np.asarray(
-            strided(highest, count, self._hop // piece, self._length // piece).max(axis=1)
+            strided(highest, (count, self._hop // piece), (self._length // piece, 1)).max(axis=1)
         )
 
     def _advise(self, wanted: Shape) -> str:

@@ -66,7 +66,7 @@ class MicroFeatures(Windowing):
         made, hop = np.concatenate([self._made, new[self._skip :]]), self._hop // _TICK
         self._made, self._skip = made[count * hop :], max(0, count * hop - len(made))
         self._fed = stop - count * self._hop
-        return strided(made, count, hop, self._frames, self._step)
+        return strided(made, (count, hop), (self._frames, self._step))
 
 
 def _ticks(key: str, seconds: float, spec: Spec) -> int:
