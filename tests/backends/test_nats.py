@@ -1,8 +1,6 @@
 """Through a real nats-server, with real `streamer serve` workers."""
 
-import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import nats
@@ -16,13 +14,13 @@ from streamer.core.hashing import sha256_of
 from streamer.remote import wire
 from streamer.testing import check_backend
 from tests.rigs.nats import nats_server
-from tests.rigs.sshd import free_port
 from tests.support import moving, tflite
 from tests.support.chips import arm
 from tests.support.data import ROOT
 from tests.support.messages import BAD_MESSAGES, encoded
 from tests.support.parts import INFER, numbers
 from tests.support.running import one_flow, problems, results, streamer, text_of
+from tests.support.servers import certificate, free_port
 
 
 def offering(*models):
@@ -127,10 +125,7 @@ async def test_a_worker_of_another_version_is_named():
 
 
 def test_credentials_and_tls_pass_through():
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl")
-    make = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], capture_output=True)
+    certificate()
     settings = """tls { cert_file: cert.pem, key_file: key.pem }
         authorization { user: edge, password: "p@ss/word" }"""
     model = tflite.identity("m.tflite", (1, 1))

@@ -8,12 +8,13 @@ import pytest
 
 from streamer import RunError
 from streamer.testing import check_backend
-from tests.rigs.sshd import free_port, sshd
+from tests.rigs.sshd import sshd
 from tests.support import moving, tflite
 from tests.support.chips import arm
 from tests.support.data import ROOT
 from tests.support.parts import INFER, numbers
 from tests.support.running import one_flow, results, wait_until
+from tests.support.servers import free_port
 
 
 @pytest.fixture

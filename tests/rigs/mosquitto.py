@@ -3,7 +3,6 @@
 import getpass
 import os
 import shutil
-import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,23 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.running import wait_until
+from tests.support.servers import certificate, free_port, listening
 
 PROGRAM = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 PASSWORD = "p@ss w/o#rd"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
-
-
-def certificate():
-    """Writes cert.pem and key.pem, for 127.0.0.1."""
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl")
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
-    command += " -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(command.split(), check=True, capture_output=True)
 
 
 class Mosquitto:
@@ -48,13 +34,9 @@ class Mosquitto:
         Path("mosquitto.conf").write_text("\n".join([*lines, ""]))
 
     def start(self):
-        def answers():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
         command = [PROGRAM, "-c", "mosquitto.conf"]
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-        wait_until(answers)
+        wait_until(lambda: listening(self.port))
 
     def kill(self):
         self.process.kill()

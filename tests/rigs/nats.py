@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.rigs.sshd import free_port, listening
 from tests.support.running import COMMAND, text_of, wait_until
+from tests.support.servers import free_port, listening
 
 PROGRAM = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
 

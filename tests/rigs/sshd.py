@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,18 +10,9 @@ import psutil
 import pytest
 
 from tests.support.running import wait_until
+from tests.support.servers import free_port, listening
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Sshd:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import threading
@@ -16,6 +17,25 @@ from tests.support.data import ROOT
 from tests.support.running import wait_until
 
 SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def certificate(cert="cert.pem", key="key.pem"):
+    """Writes one for 127.0.0.1, which is its own issuer."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    command += f" -keyout {key} -out {cert} -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(command.split(), check=True, capture_output=True)
 
 
 @contextmanager
