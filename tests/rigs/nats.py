@@ -1,11 +1,15 @@
 """A real nats-server on loopback, and `streamer serve` workers on it."""
 
+import base64
+import json
+import os
 import shutil
 import subprocess
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+import nkeys
 import pytest
 
 from tests.support.running import COMMAND, text_of, wait_until
@@ -54,3 +58,38 @@ def nats_server(settings=""):
         for process in (*server.workers, server.process):
             process.kill()
             process.wait()
+
+
+class Key:
+    """A new nkey, of an operator, an account or a user."""
+
+    def __init__(self, kind):
+        self._pair = nkeys.from_seed(nkeys.encode_seed(os.urandom(32), kind))
+        self.public, self.seed = self._pair.public_key.decode(), self._pair.seed.decode()
+
+    def vouch_for(self, other, **claims):
+        """A JWT, as `nsc` would make it."""
+        body = {"iss": self.public, "sub": other.public, "nats": {"version": 2, **claims}}
+        parts = ({"typ": "JWT", "alg": "ed25519-nkey"}, body)
+        signed = b".".join(_base64(json.dumps(part).encode()) for part in parts)
+        return (signed + b"." + _base64(self._pair.sign(signed))).decode()
+
+
+def _base64(content):
+    return base64.urlsafe_b64encode(content).rstrip(b"=")
+
+
+def operator_settings(file):
+    """Writes a user's .creds file, and returns the settings of a server that takes it."""
+    kinds = (nkeys.PREFIX_BYTE_OPERATOR, nkeys.PREFIX_BYTE_ACCOUNT, nkeys.PREFIX_BYTE_USER)
+    operator, account, user = map(Key, kinds)
+    unlimited = dict.fromkeys(["subs", "data", "payload"], -1)
+    Path(file).write_text(
+        f"-----BEGIN NATS USER JWT-----\n{account.vouch_for(user, type='user', **unlimited)}\n"
+        "------END NATS USER JWT------\n\n"
+        f"-----BEGIN USER NKEY SEED-----\n{user.seed}\n------END USER NKEY SEED------\n"
+    )
+    admitted = operator.vouch_for(account, type="account", limits=unlimited | {"conn": -1})
+    return f"""operator: {operator.vouch_for(operator, type="operator")}
+        resolver: MEMORY
+        resolver_preload: {{ {account.public}: {admitted} }}"""

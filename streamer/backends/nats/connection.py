@@ -1,6 +1,7 @@
 """Reaching a NATS server, and the subjects that pipelines and workers meet on."""
 
 import os
+import re
 import ssl
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ from typing import Annotated, Any
 from urllib.parse import unquote, urlsplit
 
 from streamer.core.errors import DeviceLost, SpecError, require
-from streamer.core.secrets import conceal
+from streamer.core.secrets import conceal, log
 
 #: The queue group that all workers join.
 GROUP = "streamer"
 HEARTBEAT_S = 0.5
+RECONNECT_S = 0.5
 
 
 def model_subject(model: str) -> str:
@@ -40,7 +42,7 @@ class Server:
     username: Annotated[str | None, "If it is not in the URL."] = None
     password: Annotated[str | None, 'Best given as { env = "NAME" }.'] = None
     token: Annotated[str | None, "In place of a user name and password."] = None
-    credentials: Annotated[Path | None, "A .creds file."] = None
+    credentials: Annotated[Path | None, "A .creds file, or a file with an nkey seed."] = None
     ca_file: Annotated[Path | None, "The certificate that signed the server's."] = None
     cert_file: Annotated[Path | None, "A certificate to show to the server."] = None
     key_file: Annotated[Path | None, "Its key, if that is a separate file."] = None
@@ -61,6 +63,9 @@ class Server:
         for file in (self.credentials, self.ca_file, self.cert_file, self.key_file):
             if file and not file.is_file():
                 raise SpecError(f"there is no file {file}. Check the path.")
+        if self.key_file and not self.cert_file:
+            raise SpecError("key_file needs the certificate that goes with it, as cert_file.")
+        self._security()
 
     @property
     def address(self) -> str:
@@ -71,6 +76,11 @@ class Server:
         nats, errors = require("nats", "nats"), list[Exception]()
 
         async def note(error: Exception) -> None:
+            if _forbidden(error) and not any(map(_forbidden, errors)):
+                log.warning(
+                    f"NATS at {self.address} reports a {str(error).removeprefix('nats: ')}. "
+                    "Let this user publish and subscribe to streamer.> and _INBOX.>"
+                )
             errors[:] = [error]
 
         client = nats.NATS()
@@ -80,8 +90,7 @@ class Server:
                 user=self.username,
                 password=self.password,
                 token=self.token,
-                user_credentials=self.credentials and str(self.credentials),
-                tls=self._tls(),
+                **self._security(),
                 error_cb=note,
                 closed_cb=on_close,
                 allow_reconnect=False,
@@ -95,16 +104,31 @@ class Server:
             raise DeviceLost(f"NATS at {self.address} {_why([error, *errors][-1])}") from None
         return client
 
-    def _tls(self) -> ssl.SSLContext | None:
-        if not (self.ca_file or self.cert_file):
-            return None
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file)
-        except ssl.SSLError:
-            raise SpecError("ca_file, cert_file and key_file must be matching PEM files.") from None
-        return context
+    def _security(self) -> dict[str, Any]:
+        """The client's options, from files that may have been renewed since the last connection."""
+        options = _identity(self.credentials) if self.credentials else {}
+        if self.ca_file or self.cert_file:
+            try:
+                options["tls"] = context = ssl.create_default_context(cafile=self.ca_file)
+                if self.cert_file:  # with no password given, OpenSSL would ask at the terminal
+                    context.load_cert_chain(self.cert_file, self.key_file, password="")
+            except ssl.SSLError:
+                raise SpecError(
+                    "ca_file, cert_file and key_file must be matching PEM files, "
+                    "and the key must have no passphrase."
+                ) from None
+        return options
+
+
+def _identity(file: Path) -> dict[str, Any]:
+    """Read here, as the client's own reader never returns from a file with no JWT."""
+    content = file.read_bytes()
+    if not (seed := re.search(rb"\bSU[A-D][A-Z2-7]{55}\b", content)):
+        raise SpecError(
+            f"{file} holds no user's nkey seed. Make a .creds file with `nsc generate creds`."
+        )
+    jwt = re.search(rb"\beyJ[\w.-]+", content)
+    return {"nkeys_seed_str": seed[0].decode(), "user_jwt_cb": jwt.group if jwt else None}
 
 
 def _address(scheme: str, host: str) -> str:
@@ -117,11 +141,22 @@ def _address(scheme: str, host: str) -> str:
     raise SpecError('url must look like "nats://host:4222" or "tls://host:4222".')
 
 
+def _forbidden(error: Exception) -> bool:
+    return "permissions violation" in str(error)
+
+
 def _why(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"has a certificate that is not trusted ({error.verify_message}). Give its CA file."
+        return (
+            f"has a certificate that is not trusted ({error.verify_message.rstrip('.')}). "
+            "Use the host name that it was made for, and give its CA file."
+        )
+    if isinstance(error, ssl.SSLError | ConnectionResetError | BrokenPipeError):
+        return "hung up. If it asks for a client certificate, give one that it trusts."
+    if "secure connection not available" in str(error):
+        return "does not offer TLS. Turn that on there, or use nats:// and no certificates."
     if "authorization" in str(error).lower():
-        return "refused the credentials. Check the user name, password or token."
+        return "refused the credentials. Check the user name and password, token or .creds file."
     reason = str(error).removeprefix("nats: ") or "timed out"
     if isinstance(error, ConnectionError) and error.errno:
         reason = os.strerror(error.errno)

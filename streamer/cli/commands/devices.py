@@ -28,7 +28,9 @@ def serve(
         ),
     ],
     settings: Settings = None,
-    credentials: Annotated[Path | None, typer.Option(metavar="FILE", help="A .creds file.")] = None,
+    credentials: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .creds file, or an nkey seed's.")
+    ] = None,
     ca_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The certificate that signed the server's.")
     ] = None,
