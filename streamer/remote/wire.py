@@ -112,9 +112,16 @@ def _check_size(head: int, body: int, error: type[StreamerError]) -> None:
 
 
 def _unpack(content: Array, head: int) -> Message:
+    left = len(content) - head
+
     def array(code: int, place: bytes) -> Array:
+        nonlocal left
         offset, *shape = struct.unpack(f"<{len(place) // 4}I", place)
-        return np.ndarray(shape, _DTYPES[code], content, head + offset)
+        found: Array = np.ndarray(shape, _DTYPES[code], content, head + offset)
+        # Or a small message could name the same bytes until copying them fills the memory.
+        if (left := left - found.nbytes) < 0:
+            raise ValueError("its arrays overlap")
+        return found
 
     try:
         message = msgpack.unpackb(content[:head].data, ext_hook=array)

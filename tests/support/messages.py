@@ -17,6 +17,7 @@ def _framed(head, body=0, version=wire.VERSION):
 
 
 _HUGE_ARRAY = msgpack.ExtType(2, struct.pack("<3I", 0, 1 << 31, 1 << 31))
+_FIRST_BYTES = msgpack.ExtType(5, struct.pack("<2I", 0, 16))
 #: Each with what its error must say.
 BAD_MESSAGES = {
     "empty": (b"", "cut short"),
@@ -27,5 +28,6 @@ BAD_MESSAGES = {
     "not a map": (_framed(msgpack.packb([1])), "not a map"),
     "nested": (_framed(b"\x91" * 100_000), "malformed"),
     "array past the end": (_framed(msgpack.packb({"x": _HUGE_ARRAY})), "malformed"),
+    "overlapping": (_framed(msgpack.packb({"x": [_FIRST_BYTES] * 2}), 16) + bytes(16), "overlap"),
     "another version": (_framed(b"\x80", version=2), "version 2"),
 }
