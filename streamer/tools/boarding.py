@@ -1,12 +1,13 @@
 """The far end of an `ssh` device: keeps the models that it is sent, and runs them on a device."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from streamer.config.library import backend_for, device_node
-from streamer.core.errors import PipelineError, SpecError
+from streamer.config.library import device_node
+from streamer.config.registry import BACKEND_FOR_SUFFIX
+from streamer.core.errors import DeviceFault, DeviceLost, PipelineError, SpecError
 from streamer.core.hashing import sha256_of
 from streamer.core.packet import Array
 from streamer.engine.lent import Lent
@@ -16,21 +17,31 @@ from streamer.remote.wire import Message
 
 
 class Board(Service):
+    _backend: Lent
+
     def do_create(self, table: Mapping[str, Any]) -> Message:  # type: ignore[override]
-        self._table = table
+        """An empty table leaves the choice until the models are known."""
+        self._named = bool(table)
         if table:
             self._lend(table)
         return {}
 
+    def do_describe(self, model: Message) -> Message:
+        self._choose_for([model])
+        return super().do_describe(model)
+
+    def do_open(self, models: list[Message], timeout_s: float | None) -> Message:
+        self._choose_for(models)
+        return super().do_open(models, timeout_s)
+
     def do_find(self, folder: str, name: str, sha256: str) -> Message:
         """Says whether it has a file. If not, `add` and `keep` follow."""
         self._target, self._sha256 = cache_folder() / folder / name, sha256
-        if not self._table:
-            self._table = {"type": backend_for(self._target)}
-            self._lend(self._table)
         if not (whole := self._target.is_file() and sha256_of(self._target) == sha256):
             self._target.parent.mkdir(parents=True, exist_ok=True)
-            self._part = self._target.with_name(f".{os.getpid()}.part")
+            # It is removed at exit, so a link that is cut leaves no part of a model behind.
+            self._staging = TemporaryDirectory(prefix=".", dir=self._target.parent)
+            self._part = Path(self._staging.name, "part")
             self._part.write_bytes(b"")
         return {"path": str(self._target), "whole": whole}
 
@@ -41,10 +52,31 @@ class Board(Service):
 
     def do_keep(self) -> Message:
         if sha256_of(self._part) != self._sha256:
-            self._part.unlink()
             raise SpecError(f"{self._target.name} changed while it was being sent. Run again.")
         self._part.replace(self._target)
+        self._staging.cleanup()
         return {}
+
+    def do_run(self, instance: int, calls: list[Any]) -> Message:
+        try:
+            return super().do_run(instance, calls)
+        except DeviceFault as error:
+            if self._backend.device and self._backend.device.up:
+                raise
+            # After a mere fault a file asks again at once, and would soon use up its attempts.
+            raise DeviceLost(str(error)) from None
+
+    def _choose_for(self, models: list[Message]) -> None:
+        if self._named:
+            return
+        paths = [Path(model["path"]) for model in models]
+        runtime, *others = {BACKEND_FOR_SUFFIX.get(path.suffix.lower()) for path in paths}
+        if others or not runtime:
+            raise SpecError(
+                f"no one CPU runtime runs {' and '.join(path.name for path in paths)}. "
+                'Set remote = { type = "..." }, with an ssh device for each type.'
+            )
+        self._lend({"type": runtime})
 
     def _lend(self, table: Mapping[str, Any]) -> None:
         try:

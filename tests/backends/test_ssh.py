@@ -1,9 +1,11 @@
 """Through a real sshd."""
 
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from streamer import RunError
@@ -12,8 +14,9 @@ from tests.rigs.sshd import sshd
 from tests.support import moving, tflite
 from tests.support.chips import arm
 from tests.support.data import ROOT
+from tests.support.messages import encoded
 from tests.support.parts import INFER, numbers
-from tests.support.running import one_flow, results, wait_until
+from tests.support.running import COMMAND, one_flow, problems, results, wait_until
 from tests.support.servers import free_port
 
 
@@ -52,6 +55,17 @@ def test_a_format_that_only_the_board_knows_is_described_there(board):
     device = board.device | {"remote": {"type": "tests.support.chips:Chip"}}
     found = results(pipeline(device, "model.bin"), fields=["tensors"])
     assert [result.tensors["y"][0] for result in found] == [0, 2, 4]
+    assert "no one CPU runtime runs model.bin. Set remote" in problems(
+        board.device, "model.bin", make=pipeline
+    )
+
+
+def test_a_link_cut_while_a_model_is_sent_leaves_no_part_of_it(monkeypatch):
+    monkeypatch.setenv("STREAMER_CACHE", "far")
+    find = {"do": "find", "folder": "f", "name": "m.tflite", "sha256": "0"}
+    sent = encoded(find) + encoded({"do": "add", "piece": np.ones(9, "u1")})
+    subprocess.run([*COMMAND, "worker"], input=sent, capture_output=True, check=True)
+    assert not list(Path("far/models/f").iterdir())
 
 
 @pytest.mark.parametrize("harm", ["cut", "stall"])
@@ -73,3 +87,11 @@ def test_each_way_of_failing_to_connect_has_its_next_step(board):
     ]:
         with pytest.raises(RunError, match=reason):
             pipeline(board.device | change, model).run()
+
+
+def test_a_file_waits_while_the_boards_own_driver_restarts(board):
+    arm("model.bin", "abort-1")
+    remote = {"type": "tests.support.chips:Chip", "isolation": "process", "folder": str(Path.cwd())}
+    found = results(pipeline(board.device | {"remote": remote}, "model.bin"), fields=["tensors"])
+    assert [result.tensors["y"][0] for result in found] == [0, 2, 4]
+    assert not Path("abort-1").exists()

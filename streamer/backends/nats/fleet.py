@@ -15,7 +15,7 @@ from time import monotonic
 from typing import Any
 
 from streamer.backends.nats import connection as subjects
-from streamer.backends.nats.connection import HEARTBEAT_S, Server
+from streamer.backends.nats.connection import HEARTBEAT_S, RECONNECT_S, Server
 from streamer.backends.nats.parts import Joiner, send
 from streamer.core.errors import DeviceFault, DeviceLost, StreamerError
 from streamer.remote import wire
@@ -34,6 +34,8 @@ class Peer:
     name: str
     capacity: int
     where: str
+    #: Whether the server had only just come back, so that others may be about to follow.
+    rejoining: bool
     heard: float = 0.0
     waiting: set[asyncio.Future[Message]] = field(default_factory=set)
 
@@ -61,7 +63,8 @@ class Fleet:
         until = monotonic() + _ROLL_CALL_S
         while not all(self.peers.values()) and monotonic() < until:
             await asyncio.sleep(0.01)
-        await asyncio.sleep(_STRAGGLERS_S)
+        rejoining = any(p.rejoining for peers in self.peers.values() for p in peers.values())
+        await asyncio.sleep(_STRAGGLERS_S + (2 * RECONNECT_S if rejoining else 0))
         self._watcher = asyncio.create_task(self._drop_the_silent())
 
     def absence(self, model: str, name: str = "the model") -> DeviceLost:
@@ -87,7 +90,9 @@ class Fleet:
                 raise
             except DeviceFault as error:
                 fault = DeviceFault(f"worker {peer.name}: {error}")
-        raise fault if fault and peers else self.absence(model)
+        if fault is None:
+            raise self.absence(model)
+        raise fault if peers else DeviceLost(f"{fault} No other worker is there.")
 
     async def leave(self) -> None:
         await self._disconnected()
@@ -109,7 +114,7 @@ class Fleet:
                 raise
             except Exception:  # the client's own errors share no base with the socket's
                 await self._disconnected()
-            return wire.raise_any(await answer)
+            return await answer
         except _Gone:
             self._drop(request["model"], peer)
             raise
@@ -127,14 +132,19 @@ class Fleet:
             return
         try:
             if (reply := self._joiner.add(part.subject, part)) is not None:
-                answer.set_result(reply)
+                answer.set_result(wire.raise_any(reply))
+        except DeviceLost as error:  # that worker's own device, and not the fleet
+            answer.set_exception(_Gone(str(error)))
         except BadMessage as error:
             answer.set_exception(DeviceFault(str(error)))
+        except StreamerError as error:
+            answer.set_exception(error)
 
     async def _heard(self, model: str, part: Any) -> None:
         try:
             beat = wire.decode(part.data)
-            peer = Peer(beat["worker"], max(1, min(int(beat["capacity"]), 64)), str(beat["where"]))
+            capacity = max(1, min(int(beat["capacity"]), 64))
+            peer = Peer(beat["worker"], capacity, str(beat["where"]), bool(beat["rejoining"]))
             if peer.name.isalnum():
                 self.peers[model].setdefault(peer.name, peer).heard = monotonic()
         except BadMessage as error:
@@ -164,7 +174,7 @@ class Fleet:
 
 
 class _Gone(DeviceFault):
-    pass
+    """A worker can take nothing more until its next heartbeat."""
 
 
 def _fail(answer: asyncio.Future[Message], error: Exception) -> None:

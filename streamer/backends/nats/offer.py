@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import asdict
+from time import monotonic
 from typing import Any, NoReturn, Protocol
 
 from streamer.backends.nats import connection as subjects
-from streamer.backends.nats.connection import GROUP, HEARTBEAT_S, Server
+from streamer.backends.nats.connection import GROUP, HEARTBEAT_S, RECONNECT_S, Server
 from streamer.backends.nats.parts import Joiner, send
 from streamer.core.backend import ModelInfo
-from streamer.core.errors import SpecError
+from streamer.core.errors import DeviceLost, SpecError, explain
 from streamer.core.packet import Tensors
 from streamer.core.secrets import log
 from streamer.remote import wire
@@ -20,7 +21,6 @@ from streamer.remote.wire import Message
 
 #: Past this many requests under way, more wait unread, and then the client library drops them.
 MOST_UNDER_WAY = 64
-RECONNECT_S = 0.5
 
 
 class Offered(Protocol):
@@ -45,6 +45,8 @@ class Offer:
         self._joiner, self._room = Joiner(), asyncio.Semaphore(MOST_UNDER_WAY)
         self._tasks: set[asyncio.Task[None]] = set()
         self._client: Any = None
+        #: Until then, workers that lost the same server may still be on their way back.
+        self._settled_at = 0.0
 
     async def serve(self, on_ready: Callable[[str], object]) -> NoReturn:
         """The first connection must succeed. After that, the server is waited for."""
@@ -70,10 +72,15 @@ class Offer:
 
     async def _reconnect(self) -> None:
         log.warning(f"the connection to NATS at {self._server.address} is lost. Waiting for it.")
+        said = set[str]()
         while self._client.is_closed:
             try:
+                self._settled_at = monotonic() + 2 * RECONNECT_S
                 await self._connect()
-            except Exception:  # whatever it is, the server may yet be put right
+            except Exception as error:  # whatever it is, the server may yet be put right
+                if (reason := explain(error)) not in said:
+                    said.add(reason)
+                    log.warning(reason)
                 await asyncio.sleep(RECONNECT_S)
         log.info(f"NATS at {self._server.address} is back")
 
@@ -81,6 +88,7 @@ class Offer:
         for its_hash, model in self._models.items():
             if capacity := model.capacity:
                 beat = {"worker": self._name, "capacity": capacity, "where": model.where}
+                beat["rejoining"] = monotonic() < self._settled_at
                 await self._send(subjects.heartbeat_subject(its_hash), beat)
 
     async def _received(self, part: Any) -> None:
@@ -114,7 +122,8 @@ class Offer:
                 await asyncio.shield(asyncio.wrap_future(submitted))
             await send(self._client, inbox, {"outputs": model.answers(submitted)})
         except Exception as error:
-            await self._send(inbox, wire.error_reply(error))
+            told = error if model.capacity else DeviceLost(explain(error))
+            await self._send(inbox, wire.error_reply(told))
         finally:
             self._room.release()
 

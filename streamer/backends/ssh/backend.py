@@ -22,6 +22,7 @@ _ADVICE = {
     "Host key verification failed": "Log in once with ssh, to check and accept its key.",
     "Permission denied": "Copy your key there with ssh-copy-id, or set user and identity.",
     "No module named": "Install streamer there, or set python to the one that has it.",
+    "Unknown option: -P": "Set python to one there that is 3.11 or later, and has streamer.",
     "status 127": "Set python to the Python that has streamer there.",
     "is not streamer's": "Something there prints at login. Keep ~/.bashrc quiet for commands.",
 }
