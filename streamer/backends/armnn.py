@@ -48,14 +48,20 @@ class ArmNN(Backend):
 
     @classmethod
     def discover(cls) -> list[dict[str, str]]:
-        ask = "import msgpack, pyarmnn as a; print(a.IRuntime(a.CreationOptions()).GetDeviceSpec())"
+        ask = (
+            "import msgpack, pyarmnn as a; "
+            "kept = a.IRuntime(a.CreationOptions()); "  # its spec is freed with it
+            "print(kept.GetDeviceSpec())"
+        )
         try:
             said = subprocess.check_output(
                 [cls.python, "-c", ask], stderr=subprocess.DEVNULL, text=True, timeout=20
             )
         except (OSError, subprocess.SubprocessError):
             raise StreamerError(f"{cls.python} has no PyArmNN. On Debian, run: {INSTALL}") from None
-        return [{"name": name, "use": f'backends = ["{name}"]'} for name in _names_in(said)]
+        if not (names := _names_in(said)):
+            raise StreamerError(f"Arm NN here has no backend. On Debian, run: {INSTALL}")
+        return [{"name": name, "use": f'backends = ["{name}"]'} for name in names]
 
     def describe(self, model: ModelFile) -> ModelInfo:
         from streamer.backends.litert import LiteRT
@@ -135,7 +141,8 @@ def _armnn() -> Any:
         import pyarmnn
     except ImportError as error:
         raise SpecError(
-            f"{sys.executable} has no PyArmNN ({error}). On Debian, run: {INSTALL}"
+            f"{sys.executable} has no PyArmNN ({error}). Leave out python and isolation, to use "
+            f"the system's Python, and on Debian run: {INSTALL}"
         ) from None
     return pyarmnn
 

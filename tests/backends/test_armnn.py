@@ -34,6 +34,10 @@ def outputs(source, *stages, **tables):
     return np.array([next(iter(result.tensors.values())) for result in found]).astype(float)
 
 
+def test_it_lists_the_backends_that_it_can_use():
+    assert {"name": "CpuRef", "use": 'backends = ["CpuRef"]'} in ArmNN.discover()
+
+
 def test_conformance():
     check_backend(DEVICE, tflite.sum_and_difference("m.tflite"), tflite.summed_and_subtracted)
 
@@ -88,12 +92,8 @@ def test_a_uint8_model_runs():
     x, y = b.tensor("x", shape, "uint8", 0.5, 10), b.tensor("y", shape, "uint8", 0.25, 3)
     b.operator("ADD", [x, x], [y], "AddOptions")
     tables = on_armnn(b.save("m.tflite", [x], [y]))
-    assert outputs(numbers(4), INFER, {"type": "dequantize"}, **tables).tolist() == [
-        [0],
-        [2],
-        [4],
-        [6],
-    ]
+    found = outputs(numbers(4), INFER, {"type": "dequantize"}, **tables)
+    assert found.tolist() == [[0], [2], [4], [6]]
 
 
 def test_an_unsupported_operator_is_named():
