@@ -79,10 +79,7 @@ class _Distant(Instance):
         return self.run_all([inputs])[0]
 
     def run_all(self, calls: Sequence[Tensors]) -> list[Tensors]:
-        outputs: list[Tensors] = self._link.call("run", instance=self._number, calls=calls)[
-            "outputs"
-        ]
-        return outputs
+        return list(self._link.call("run", instance=self._number, calls=calls)["outputs"])
 
     def close(self) -> None:
         with suppress(DeviceLost):

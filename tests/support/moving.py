@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from tests.support.running import started, streamer, text_of, wait_until
 FRAMES = 600
 _PACED = """\
 import time
+from functools import cache
 from pathlib import Path
 
 
@@ -67,7 +69,9 @@ def prepare():
     Path("p.toml").write_text(PIPELINE)
 
 
+@cache
 def undisturbed():
+    """The same for every test, as `prepare` always writes the same files."""
     streamer("run", "p.toml")
     right = Path("out.jsonl").read_bytes()
     assert right.count(b"\n") == FRAMES

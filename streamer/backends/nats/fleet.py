@@ -102,7 +102,7 @@ class Fleet:
 
     async def _ask(self, subject: str, request: Message, peer: Peer | None = None) -> Message:
         loop, inbox = asyncio.get_running_loop(), f"{self._inbox}.{next(self._numbers)}"
-        answer = self._answers[inbox] = loop.create_future()
+        answer = self._answers[inbox] = asyncio.Future[Message]()
         waiting = peer.waiting if peer else set()
         waiting.add(answer)
         late = DeviceFault(f"it gave no answer within {self._timeout_s:g} s.")

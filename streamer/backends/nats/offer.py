@@ -69,6 +69,8 @@ class Offer:
             await client.subscribe(subjects.model_subject(model), GROUP, self._received)
             await client.subscribe(subjects.roll_call_subject(model), cb=self._beat)
         await self._beat()
+        with suppress(Exception):  # a connection that has already gone is noticed later
+            await client.flush()  # so that the server knows of it before it says that it is ready
 
     async def _reconnect(self) -> None:
         log.warning(f"the connection to NATS at {self._server.address} is lost. Waiting for it.")

@@ -38,9 +38,7 @@ class Login:
         words = [program, "-T"]
         for flag, value in (("-p", self.port), ("-l", self.user), ("-i", self.identity)):
             words += [] if value is None else [flag, str(value)]
-        for key, setting in (
-            *self.ssh_options.items(),
-            *_UNATTENDED.items(),
-        ):  # the first one counts
+        # Of two with the same key, the first counts.
+        for key, setting in (*self.ssh_options.items(), *_UNATTENDED.items()):
             words += ["-o", f"{key}={setting}"]
         return [*words, "--", self.host, f"exec {shlex.join(remote)}"]
