@@ -20,8 +20,9 @@ for subject in (pipelines, starting, devices, models, proofs):
 
 
 def main() -> None:
-    # Our arithmetic is too small for BLAS to share out, and its idle threads spin at start-up.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Our arithmetic is too small for these to share out, and their idle threads spin.
+    for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(pool, "1")
     from streamer.cli.exiting import exit_status
     from streamer.cli.logging import show_log
 

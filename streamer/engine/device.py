@@ -37,8 +37,6 @@ class Device:
     def __init__(self, name: str, node: DeviceNode, models: Sequence[Model]) -> None:
         self.name, self._node, self.models = name, node, models
         self.threads: list[threading.Thread] = []
-        #: How many requests can run at once.
-        self.capacity = node.workers
         self.runs_on: dict[str, str] = {}
         #: Why it did not open at the start.
         self.refusal: RunError | None = None
@@ -53,6 +51,11 @@ class Device:
     @property
     def up(self) -> bool:
         return self._mailbox.staffed
+
+    @property
+    def capacity(self) -> int:
+        """How many requests can run at once."""
+        return len(self.threads) * self._in_flight
 
     def open(self) -> None:
         """Blocks until each worker has tried every model. It raises if none could.
@@ -117,9 +120,7 @@ class Device:
             keeper = threading.Thread(None, self._keep, name, (unit, outcome), daemon=True)
             keeper.start()
             self.threads.append(keeper)
-        errors = [error for outcome in outcomes if (error := outcome.result())]
-        self.capacity = len(self.threads) * self._in_flight
-        return errors
+        return [error for outcome in outcomes if (error := outcome.result())]
 
     def _keep(self, unit: Unit, first: Future[Exception | None]) -> None:
         delay_s, warning = FIRST_RETRY_S, RepeatedWarning()

@@ -73,8 +73,12 @@ class Mailbox:
         client = turn.client
         with self._changed:
             if self._take_back(worker, turn):
-                client.state = state
-                turn.request.add(turn, outputs)
+                if not turn.request.answer.done():  # a failure has reset the state
+                    client.state = state
+                try:
+                    turn.request.add(turn, outputs)
+                except ValueError:
+                    self._fail(turn, StreamerError(_RAGGED))
                 if turn.rows:
                     row_s = seconds / turn.rows
                     self._row_s[client.model] = (self._row_s.get(client.model, row_s) + row_s) / 2
@@ -83,6 +87,8 @@ class Mailbox:
         with self._changed:
             if self._take_back(worker, turn):
                 self._fail(turn, error)
+                if not turn.client.idle:
+                    self._refuse_if_hopeless(turn.client)
                 self._changed.notify_all()
 
     def close(self) -> None:
@@ -154,4 +160,5 @@ class Mailbox:
             self.failed += client.fail(request, StreamerError(reason))
 
 
+_RAGGED = "its outputs differ in size from one input to the next. Export it with fixed sizes."
 _STATE_LOST = "The model keeps state inside itself, which is lost, so it cannot be tried again."

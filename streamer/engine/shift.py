@@ -50,14 +50,14 @@ class Shift:
 
     def watch(self) -> Exception | None:
         """Blocks until the shift is over, and gives the reason. It ends one that is overdue."""
-        timeout_s = self._worker.backend.timeout_s
+        timeout_s = self._worker.backend.timeout_s or inf
         while True:
             deadline, allowed_s = min(self._deadlines.copy().values(), default=(inf, 0))
             if (left_s := deadline - perf_counter()) <= 0:
                 self.end(DeviceLost(f"it gave no answer within {allowed_s:g} s."))
                 self._abort()
             # No turn that begins during this wait can be due before it ends.
-            if self._over.wait(timeout_s and min(left_s, timeout_s, LOAD_S)):
+            if self._over.wait(min(left_s, timeout_s, LOAD_S)):
                 return self._error
 
     def wind_up(self, patience_s: float) -> None:
@@ -71,31 +71,39 @@ class Shift:
         with suppress(Exception):  # it may be closing at this very moment
             self._worker.backend.abort()
 
-    def _start(self, target: Callable[[], None]) -> threading.Thread:
-        thread = threading.Thread(target=target, name=f"streamer device {self._name}", daemon=True)
+    def _start(self, target: Callable[..., None], *arguments: object) -> threading.Thread:
+        name = f"streamer device {self._name}"
+        thread = threading.Thread(None, target, name, arguments, daemon=True)
         thread.start()
         return thread
 
-    def _live(self) -> None:
+    def _guarded(self, work: Callable[[], None]) -> None:
         try:
-            self._allow(LOAD_S)
-            self._worker.open(self._models)
-            self._deadlines.clear()
-            with self._lock:
-                if not self._over.is_set():
-                    self._mailbox.enlist(self)
-            self._on_open(self._worker)
-            others = [self._start(self._serve) for _ in range(self._worker.backend.in_flight - 1)]
-            self._serve()
-            for thread in others:
-                thread.join()
+            work()
         except (Exception, SystemExit) as error:
             self.end(error if isinstance(error, Exception) else DeviceLost("its driver exited."))
+
+    def _live(self) -> None:
+        self._guarded(self._open_and_serve)
         try:
             self._worker.close()
         except Exception as error:
             if not self._error:
                 log.warning(f"devices.{self._name} did not close cleanly: {explain(error)}")
+
+    def _open_and_serve(self) -> None:
+        self._allow(LOAD_S)
+        self._worker.open(self._models)
+        self._deadlines.clear()
+        with self._lock:
+            if not self._over.is_set():
+                self._mailbox.enlist(self)
+        self._on_open(self._worker)
+        more = range(self._worker.backend.in_flight - 1)
+        others = [self._start(self._guarded, self._serve) for _ in more]
+        self._guarded(self._serve)
+        for thread in others:
+            thread.join()
 
     def _allow(self, seconds: float, extra_s: float = 0.0) -> None:
         self._deadlines[threading.get_ident()] = perf_counter() + seconds + extra_s, seconds

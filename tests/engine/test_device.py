@@ -121,3 +121,12 @@ def test_the_default_device_uses_more_cores_only_for_a_slow_model(monkeypatch, s
     monkeypatch.setattr("streamer.engine.device.SLOW_ROW_S", slow_row_s)
     models = {"m": {"path": tflite.identity("m.tflite", (1, 1))}}
     assert one_flow(numbers(9), INFER, models=models).run()["devices"][0]["workers"] == workers
+
+
+def test_outputs_that_change_size_between_turns_fail_the_run():
+    def growing(x):
+        time.sleep(0.03)
+        return np.zeros(int(x.item()) + 1, "f4")
+
+    with pytest.raises(RunError, match="differ in size"):
+        one_flow(numbers(3), INFER, **simulated(growing)).run()

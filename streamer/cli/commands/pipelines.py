@@ -1,5 +1,6 @@
 """Running and checking a pipeline."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -38,10 +39,13 @@ def run(
     ] = False,
 ) -> None:
     """Run a pipeline."""
+    gc.disable()  # it would take a tenth of the start-up, and imports leave it nothing to find
     from streamer.cli.loading import load_pipeline
     from streamer.cli.running import run_pipeline
 
     pipeline = load_pipeline(file, inputs, output, settings, web)
+    gc.freeze()
+    gc.enable()
     raise typer.Exit(run_pipeline(pipeline, duration, stats, debug, resume))
 
 
