@@ -25,14 +25,22 @@ class MessagePack(FileSink):
         named = {path.partition(".")[0] for path in context.fields or ()}
         self._recorded = next((name for name in ("data", "tensors") if name in named), None)
         self._tracks = {lane: number for number, lane in enumerate(context.specs)}
-        self._latest: dict[tuple[str, str], object] = {}
+        self._latest: dict[tuple[str, str], tuple[str | None, int | None, float]] = {}
 
     def close(self) -> None:
         try:
             for name in self._begun & {"-", *self._files} if self._recorded else ():
-                self._put(name, packed(END))
+                self._put(name, b"".join(map(packed, (*self._stops(), END))))
         finally:
             super().close()
+
+    def _stops(self) -> Iterator[dict[str, Any]]:
+        """The live epochs that had not finished, so that a replay does not finish them either."""
+        sources = self._context.statistics()["sources"]
+        stopped = {each["name"] for each in sources if each["live"] and each["state"] != "finished"}
+        for (flow, stream), (_, epoch, _) in self._latest.items():
+            if stream in stopped:
+                yield {"stopped": [self._tracks[flow, stream], epoch]}
 
     def _close_oldest(self) -> None:
         name = next(iter(self._files))

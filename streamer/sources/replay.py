@@ -27,6 +27,8 @@ class Recording:
     def __init__(self, file: Path, stream: str | None) -> None:
         self._file, self._stream = file, stream
         self._cut_off, self._others = False, set[str]()
+        #: Whether the run was stopped after the latest record, with its input unfinished.
+        self._stopped = False
 
     def describe(self) -> Spec:
         with self._explaining():
@@ -42,7 +44,7 @@ class Recording:
                 block = _block(track, stamp, record)
                 _check_form(_spec(track, block), wanted)
                 if last and (_restarts(last, stamp) or (stamp.start or position) < position):
-                    yield _cut(last, stamp)
+                    yield _cut(last, stamp, self._stopped)
                     last, position = None, 0
                 start = stamp.start
                 if start is None:  # windows come a hop apart, unless some were lost
@@ -67,7 +69,7 @@ class Recording:
                 f"{self._file} also holds {', '.join(sorted(self._others))}, which was not "
                 "replayed. Choose with the source's stream option."
             )
-        if _cut(last, last).broken:  # as when a live run stops, no last window is padded
+        if _cut(last, last, self._stopped).broken:  # so no last window is padded
             yield Lost(0, recorded=True)
 
     def _records(self, reading: Reading) -> Iterator[tuple[Track, Stamp, Record]]:
@@ -79,7 +81,10 @@ class Recording:
             raise SpecError(f"it holds results, but no data or tensors. {_ADVICE}")
         if self._stream not in (None, *(names := [track.stream for track in tracks.values()])):
             raise SpecError(unknown("stream", str(self._stream), dict.fromkeys(names)))
-        for record in map(Record.model_validate, objects):
+        stop = None
+        for found in objects:
+            record = Record.model_validate(found)
+            self._stopped |= found == stop
             # An error has no data, and neither has a frame that `motion` skipped any tensors.
             if not (stamp := record.replay) or not (record.data or record.tensors):
                 continue
@@ -89,6 +94,7 @@ class Recording:
                 chosen = track
             if track is chosen:
                 yield track, stamp, record
+                self._stopped, stop = False, {"stopped": [stamp.track, stamp.epoch]}
             elif chosen and not self._stream and track.stream != chosen.stream:
                 self._others.add(f'stream "{track.stream}"')
 
@@ -171,8 +177,10 @@ def _restarts(last: Stamp, stamp: Stamp) -> bool:
     return (stamp.file, stamp.epoch) != (last.file, last.epoch) or stamp.t <= last.t
 
 
-def _cut(last: Stamp, following: Stamp) -> Cut:
+def _cut(last: Stamp, following: Stamp, stopped: bool) -> Cut:
     """A file finished. A live stream broke off, and its events ended if it stayed away for long."""
+    if stopped:
+        return Cut(broken=True, finished=True)
     if last.file is not None or last.zero_time is None:
         return Cut(broken=False, finished=True)
     away_s = (following.zero_time or inf) - (last.zero_time + last.t)

@@ -69,6 +69,29 @@ def test_a_replay_gives_the_live_runs_results(tone_model):
     assert plain(replayed) == plain(found)
 
 
+@pytest.mark.parametrize("stopped", [True, False])
+def test_a_file_played_in_real_time_is_padded_only_if_it_finished(stopped):
+    path, found = data.write_sound("a.wav", data.noise(60 if stopped else 0.25)), []
+    window = {"type": "window", "length_s": 0.123, "hop_s": 0.1, "tail": "pad"}
+    sinks = recorder(queue={"size": 999})["sinks"]
+    sinks["seen"] = {"type": lambda r: found.append(r), "inputs": ["out"], **EVERYTHING}
+
+    async def listen():
+        source, flow = audio(path, realtime=True), {"queue": {"size": 999}}
+        async with one_flow(source, window, flow=flow, sinks=sinks).start() as run:
+            if stopped:
+                await until(lambda: found)
+                run.stop(30)
+            await run.wait()
+
+    times = []
+    for _ in range(2):  # the second is appended
+        anyio.run(listen)
+        times += [result.t for result in found]
+        found.clear()
+    assert [result.t for result in results(one_flow(TAPE, window), **EVERYTHING)] == times
+
+
 @pytest.mark.parametrize("of", ["in", "out"], ids=["source", "windows"])
 def test_each_recorded_file_finishes_as_it_did(of):
     for name, seconds in (("a", 2.33), ("b", 0.4)):
