@@ -101,15 +101,15 @@ def summary(report: Report) -> list[tuple[str, str]]:
         names = {"ap": "AP", "ap50": "AP at IoU 0.5", "ap75": "AP at IoU 0.75", "ar100": "AR"}
         counts = "{files} pictures, {boxes} true boxes, {detections} found".format_map(report)
         return [*((name, number(report[k], ".3f")) for k, name in names.items()), ("of", counts)]
-    false = "{false_per_hour:.1f} an hour ({false_events} in {duration_s:.0f} s)".format_map(report)
+    false = "{false_per_hour:.1f} an hour ({false_events} in {duration_s:.0f} s)"
     rows = [
-        ("recall", f"{percent(report['recall'])} of {report['marks']} labels"),
-        ("false events", false),
-        ("median delay", f"{number(report['delay_s'], '.2f')} s from a label's start"),
-        ("threshold", f"{number(report['threshold'], 'g')} as given"),
-        ("suggested", f"{number(report['suggested_threshold'], 'g')}, for the best F1"),
+        ("recall", "recall", percent(report["recall"]) + " of {marks} labels"),
+        ("false events", "false_events", false),
+        ("median delay", "delay_s", "{delay_s:.2f} s from a label's start"),
+        ("threshold", "threshold", "{threshold:g} as given"),
+        ("suggested", "suggested_threshold", "{suggested_threshold:g}, for the best F1"),
     ]
-    return [row for row in rows if not row[1].startswith("-")]
+    return [(name, text.format_map(report)) for name, key, text in rows if report[key] is not None]
 
 
 def classes(report: Report) -> Table:

@@ -3,8 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from streamer import RunError, SpecError, StreamerError, evaluate
+from streamer.tools import wording
+from streamer.tools.evaluation.precision import FIGURES, Box, Precision, over_classes
 from tests.support import data
 from tests.support.pictures import scene, write_picture
 from tests.support.proofs import echo, red_finder
@@ -146,6 +150,52 @@ def test_several_recordings_take_a_file_column_or_a_folder(tone_model):
         assert {Path(each["file"]).name for each in report["worst"]} == {"b.wav"}
     with pytest.raises(SpecError, match="line 1: it names no file, and the input has 2"):
         evaluate("p.toml", inputs="in", truth="labels/a.txt")
+
+
+def test_a_label_past_the_end_of_its_own_recording_is_reported(tone_model):
+    for name in ("a", "b"):
+        data.write_sound(f"in/{name}.wav", data.silence(2))
+    truth("3\t4\tlow\n", "labels/a.txt")
+    (warning,) = evaluate(write_pipeline(), inputs="in", truth="labels")["warnings"]
+    assert "it starts at 3 s, but its recording lasts 2 s" in warning
+
+
+def test_a_threshold_below_zero_is_shown():
+    file = echo([[-9], [-1], [-9]], '{ type = "trigger", threshold = -2 }', labels=["loud"])
+    assert ("threshold", "-2 as given") in wording.summary(evaluate(file, truth=truth("")))
+
+
+def test_coco_scored_class_by_class_gives_pycocotools_own_summary():
+    generator, precision = np.random.default_rng(0), Precision()
+    true, found = ({category: [] for category in (1, 2, 3)} for _ in range(2))
+    for number in range(60):
+        image, category = number % 7, number % 3 + 1
+        box = generator.uniform(5, 30 * category**2, 4)  # so that some classes lack some sizes
+        true[category].append(Box(image, box.tolist(), iscrowd=number == 9))
+        for on in (image, number % 9):
+            near = box * generator.uniform(0.85, 1.15, 4)
+            found[category].append(Box(on, near.tolist(), score=round(generator.random(), 1)))
+    ours = over_classes([precision.of_class(true[each], found[each]) for each in true])
+
+    def dataset(boxes):
+        listed = [box._asdict() | {"category_id": c} for c in boxes for box in boxes[c]]
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": image} for image in range(9)],
+            "categories": [{"id": category} for category in boxes],
+            "annotations": [
+                box | {"id": number, "area": box["bbox"][2] * box["bbox"][3]}
+                for number, box in enumerate(listed, 1)
+            ],
+        }
+        coco.createIndex()
+        return coco
+
+    whole = COCOeval(dataset(true), dataset(found), "bbox")
+    whole.evaluate()
+    whole.accumulate()
+    whole.summarize()
+    assert [ours[name] for name in FIGURES] == pytest.approx(whole.stats[: len(FIGURES)])
 
 
 def test_coco_classes_match_by_name():

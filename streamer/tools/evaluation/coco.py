@@ -1,10 +1,8 @@
-"""Scores a flow's detections against boxes in COCO's format, through pycocotools."""
+"""Scores a flow's detections against boxes in COCO's format."""
 
-import io
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 from pathlib import Path
 from threading import Lock
 from typing import Annotated, Any
@@ -13,12 +11,12 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from streamer.core.batch import Batch
-from streamer.core.errors import RunError, SpecError, require
+from streamer.core.errors import RunError, SpecError
 from streamer.core.findings import Detection
-from streamer.core.packet import Array
 from streamer.core.spec import CUSTOM
 from streamer.engine.graph import FlowNode
 from streamer.tools import boxes
+from streamer.tools.evaluation.precision import Box, Precision, over_classes
 from streamer.tools.evaluation.scoring import Files, Names, Subject
 from streamer.tools.ranking import Worst
 from streamer.tools.trial import Report, spot, warn
@@ -26,7 +24,6 @@ from streamer.tools.trial import Report, spot, warn
 LARGEST_BYTES = 1 << 28
 #: The boxes that count when the worst pictures are chosen. AP takes them all.
 SURE_SCORE = 0.5
-_FIGURES = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "ar1", "ar10", "ar100")
 _Number = Annotated[float, Field(ge=-1e12, le=1e12)]
 _Size = Annotated[float, Field(ge=0, le=1e12)]
 
@@ -87,8 +84,7 @@ class CocoScorer:
             raise SpecError(
                 f'COCO JSON scores boxes, and flow "{subject.flow}" has no detect stage.'
             )
-        self._coco = require("pycocotools.coco", "coco").COCO
-        self._evaluation = require("pycocotools.cocoeval", "coco").COCOeval
+        self._precision = Precision()
         self._subject, self._figures, truth = subject, figures, read_instances(path)
         finder, files = Files(subject.files), dict[int | str, str]()
         for image in truth.images:
@@ -115,11 +111,9 @@ class CocoScorer:
         names.report_lacking(lacking, "boxes", figures)
         if unlisted := len(subject.files) - len(files):
             warn(figures, f"left out, as {path} does not list them: {unlisted} of the files.")
-        known = dict.fromkeys(label for label in labels.values() if label)
-        self._ids = {label: number for number, label in enumerate(known, 1)}
         self._seen, self._worst, self._lock = set[str](), Worst(), Lock()
-        #: Image, x, y, width, height, score and category, of one box after another.
-        self._found = array("d")
+        #: For each class: image, x, y, width, height and score, of one box after another.
+        self._found = {label: array("d") for label in labels.values() if label}
 
     def flows(self) -> Mapping[str, FlowNode]:
         return self._subject.watched_by(self._see)
@@ -135,12 +129,12 @@ class CocoScorer:
             found = [
                 each._replace(label=label)
                 for each in batch.findings[0].detections or ()
-                if (label := self._names.find(each.label)) in self._ids and label
+                if (label := self._names.find(each.label)) in self._found and label
             ]
             for each in found:
                 x1, y1, x2, y2 = each.box
-                box = (x1, y1, x2 - x1, y2 - y1)
-                self._found.extend((self._numbers[file], *box, each.score, self._ids[each.label]))
+                row = (self._numbers[file], x1, y1, x2 - x1, y2 - y1, each.score)
+                self._found[each.label].extend(row)
             self._rank(batch, file, [each for each in found if each.score >= SURE_SCORE])
 
     def _rank(self, batch: Batch, file: str, sure: list[Detection]) -> None:
@@ -157,67 +151,33 @@ class CocoScorer:
             self._worst.offer(wrong, lambda: spot(batch.origin, 0.0) | entry | drawn)
 
     def report(self, statistics: Mapping[str, Any]) -> Report:
-        true = [(file, *each) for file in sorted(self._seen) for each in self._truth.get(file, ())]
+        true = defaultdict[str, list[Box]](list)
+        for file in sorted(self._seen):
+            for label, each in self._truth.get(file, ()):
+                true[label].append(Box(self._numbers[file], each.bbox, each.area, each.iscrowd))
         if not true:
             raise RunError("no picture that has a box could be read, so nothing was scored.")
-        found = np.array(self._found).reshape(-1, 7)
-        if len(found) and (least := found[:, 5].min()) > 0.3:
+        found = {label: np.asarray(rows).reshape(-1, 6) for label, rows in self._found.items()}
+        least = min((rows[:, -1].min() for rows in found.values() if len(rows)), default=0)
+        if least > 0.3:
             warn(
                 self._figures,
                 f"no box scores under {least:.2f}. Published AP counts weak boxes too: to compare "
                 f"with it, add --set flows.{self._subject.flow}.detect.threshold=0.05.",
             )
-        with redirect_stdout(io.StringIO()):
-            stats, precision = self._evaluated(true, found)
-        counts = Counter(label for _, label, each in true if not each.iscrowd)
-        classes = [
-            {"label": label, "boxes": counts[label], "ap": float(precision[:, :, i].mean())}
-            | {"ap50": float(precision[0, :, i].mean())}
-            for i, label in enumerate(self._ids)
-            if counts[label]
-        ]
-        curve = precision[0][:, [i for i, label in enumerate(self._ids) if counts[label]]]
+        classes, scored = [], []
+        for label, rows in found.items():
+            if count := sum(not box.iscrowd for box in true[label]):
+                given = [Box(int(image), box, score=score) for image, *box, score in rows.tolist()]
+                scored.append(self._precision.of_class(true[label], given))
+                figures = {name: scored[-1].figures[name] for name in ("ap", "ap50")}
+                classes.append({"label": label, "boxes": count} | figures)
         return {
             "kind": "boxes",
             "files": len(self._seen),
-            "boxes": len(true),
-            "detections": len(found),
-            **{name: None if v < 0 else float(v) for name, v in zip(_FIGURES, stats, strict=False)},
+            "boxes": sum(map(len, true.values())),
+            "detections": sum(map(len, found.values())),
+            **over_classes(scored),
             "classes": classes,
-            "precision50": curve.mean(axis=1).round(4).tolist() if classes else [],
             "worst": self._worst.listed(),
         }
-
-    def _evaluated(
-        self, true: list[tuple[str, str, _Annotation]], found: Array
-    ) -> tuple[Array, Array]:
-        """COCO's summary, and the precision by overlap, recall and class."""
-        truth = self._dataset(
-            [
-                (self._numbers[file], self._ids[label], each.bbox, each.area, each.iscrowd, 1.0)
-                for file, label, each in true
-            ]
-        )
-        given = self._dataset(
-            [(int(row[0]), int(row[6]), row[1:5], None, False, row[5]) for row in found.tolist()]
-        )
-        evaluation = self._evaluation(truth, given, "bbox")
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-        return evaluation.stats, evaluation.eval["precision"][..., 0, -1]
-
-    def _dataset(self, rows: list[Any]) -> Any:
-        annotations = [
-            {"id": number, "image_id": image, "category_id": category, "bbox": list(box)}
-            | {"area": area or box[2] * box[3], "iscrowd": int(crowd), "score": score}
-            for number, (image, category, box, area, crowd, score) in enumerate(rows, 1)
-        ]
-        coco = self._coco()
-        coco.dataset = {
-            "images": [{"id": self._numbers[file]} for file in self._seen],
-            "categories": [{"id": number} for number in self._ids.values()],
-            "annotations": annotations,
-        }
-        coco.createIndex()
-        return coco

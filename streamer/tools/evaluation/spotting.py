@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ class SpottingScorer:
         self._tallies: dict[float | None, Tally] = {}
         self._threshold: float | None = None
         self._origins: dict[str, Origin] = {}
+        self._ends_s: dict[str, float] = {}
 
     def flows(self) -> Mapping[str, FlowNode]:
         """The flow is cut before its last threshold. The rest runs once for each value of it."""
@@ -62,16 +64,18 @@ class SpottingScorer:
             raise SpecError(
                 "its time begins again, so a label's time could mean either part of it."
             )
+        self._ends_s[origin.file or ""] = float(batch.t[-1])
 
     def report(self, statistics: Mapping[str, Any]) -> Report:
         duration_s = sum(source["read_s"] for source in statistics["sources"])
         if duration_s <= 0:
             raise RunError("the input lasts no time at all. Timed labels are for sound and video.")
-        if late := [mark for mark in self._marks if mark.start_s > duration_s]:
+        if late := [m for m in self._marks if m.start_s > self._ends_s.get(m.file or "", inf)]:
             warn(
                 self._figures,
-                f"{late[0].where}: it starts at {late[0].start_s:g} s, but the input lasts "
-                f"{duration_s:g} s. Labels past the end count as missed: {len(late)} of them.",
+                f"{late[0].where}: it starts at {late[0].start_s:g} s, but its recording lasts "
+                f"{self._ends_s[late[0].file or '']:g} s. Labels past the end count as missed: "
+                f"{len(late)} of them.",
             )
         own = self._tallies[self._threshold]
         sweep = [
