@@ -86,6 +86,27 @@ def test_a_model_is_timed_on_each_device_that_can_run_it(tone_model):
     assert "onnx" in skipped and skipped.isdisjoint({"ssh", "nats"})
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("devices.two", {"type": "litert", "thread": 2}, 'Did you mean "threads"'),
+        ("devices.onnx.workers", 2, "ONNX"),
+        ("models.model.device", "litrt", 'Did you mean "litert"'),
+        ("models.words.path", "other.tflite", "models.model.KEY"),
+    ],
+)
+def test_a_setting_that_cannot_be_timed_is_not_passed_over(tone_model, key, value, message):
+    with pytest.raises(StreamerError, match=message):
+        bench(tone_model, duration_s=0.01, set={key: value})
+
+
+def test_only_a_files_own_runtime_calls_it_damaged():
+    Path("a.onnx").write_text("junk")
+    with pytest.raises(RunError, match="litert: it does not take this kind of file") as raised:
+        bench("a.onnx")
+    assert "onnx: it does not take" not in str(raised.value)
+
+
 def test_nothing_to_time_is_a_failure(tone_model):
     Path("empty.wav").touch()
     with pytest.raises(RunError, match="nothing was timed"):

@@ -8,10 +8,18 @@ import anyio
 import numpy as np
 
 from streamer.config import registry
-from streamer.config.document import tables_of
+from streamer.config.document import Document, tables_of
 from streamer.config.library import Library
 from streamer.config.overrides import apply_setting
-from streamer.core.errors import PipelineError, Problems, Reported, RunError, StreamerError
+from streamer.core.errors import (
+    PipelineError,
+    Problems,
+    Reported,
+    RunError,
+    SpecError,
+    StreamerError,
+    unknown,
+)
 from streamer.core.model import Model, Session, adapt
 from streamer.core.packet import Tensors
 from streamer.engine.devices import Devices
@@ -24,45 +32,63 @@ from streamer.tools.trial import Report, Settings
 
 DURATION_S = 2.0
 _BURST_S = 0.05
+_OTHER_FORMAT = "it does not take this kind of file."
 
 
 def time_model(name: str, settings: Settings, duration_s: float | None) -> Report:
-    """Each local type of device is tried with its defaults, and each table that settings add."""
+    """Each local type of device is tried with its defaults. One that settings name must work."""
     path = ModelTable(path=builtin_path(name) or Path(name).expanduser()).locate()
-    here = [each for each in registry.names("backend") if not _is_distant(each)]
-    problems, defaults = Problems(), {each: {"type": each} for each in here}
-    document = tables_of({"models": {"model": {"path": path}}, "devices": defaults}, problems)
-    for key, value in settings.items():
-        with problems.at(f"--set {key}"):
-            apply_setting(document, key, value)
-    problems.raise_any()
+    document = _tables(path, settings)
     table, timed, skipped = document["models"]["model"], [], []
-    table.pop("fallback", None)
-    readers = set()
+    named = {table.get("device"), *(k.split(".")[1] for k in settings if k.startswith("devices."))}
     for device in [table["device"]] if "device" in table else document["devices"]:
-        problems = Problems()
-        devices = {key: each for key, each in document["devices"].items() if key == device}
-        tables = {"models": {"model": table | {"device": device}}, "devices": devices}
+        # The others would call a file of another format damaged.
+        suits = device == registry.BACKEND_FOR_SUFFIX.get(path.suffix.lower())
         try:
-            library = Library(tables_of(tables, problems), Path(), problems, None)
-            try:
-                model = library.model("model")
-            except Reported:
-                problems.raise_any()
-                raise
-            readers.add(device)
-            timed.append(_timed(model, library.devices[device], duration_s or DURATION_S))
+            model, node = _model_on(device, document)
+            suits = True
+            timed.append(_timed(model, node, duration_s or DURATION_S))
         except StreamerError as error:
+            if device in named:
+                raise
             problem = error.problems[0] if isinstance(error, PipelineError) else str(error)
-            skipped.append({"name": device, "problem": problem.partition(": ")[2] or problem})
+            problem = problem.partition(": ")[2] or problem
+            skipped.append({"name": device, "problem": problem if suits else _OTHER_FORMAT})
     if not timed:
         reasons = "".join(f"\n  {each['name']}: {each['problem']}" for each in skipped)
         raise RunError(f"no device here can run {name}.{reasons}")
-    for each in skipped:  # it ran elsewhere, so the file is not damaged, whatever they say
-        device = each["name"]
-        if device not in readers and document["devices"][device] == defaults.get(device):
-            each["problem"] = "it does not take this kind of file."
     return {"kind": "model", "file": name, "devices": timed, "skipped": skipped, "unreadable": 0}
+
+
+def _tables(path: Path, settings: Settings) -> Document:
+    here = {each: {"type": each} for each in registry.names("backend") if not _is_distant(each)}
+    problems = Problems()
+    document = tables_of({"models": {"model": {"path": path}}, "devices": here}, problems)
+    for key, value in settings.items():
+        with problems.at(f"--set {key}"):
+            if not key.startswith(("devices.", "models.model.")):
+                raise SpecError("for a model alone, set devices.NAME.KEY or models.model.KEY.")
+            apply_setting(document, key, value)
+    problems.raise_any()
+    table = document["models"]["model"]
+    table.pop("fallback", None)
+    if "device" in table and str(table["device"]) not in document["devices"]:
+        raise SpecError(unknown("device", str(table["device"]), document["devices"]))
+    return document
+
+
+def _model_on(device: str, document: Document) -> tuple[Model, DeviceNode]:
+    problems = Problems()
+    tables = {
+        "models": {"model": document["models"]["model"] | {"device": device}},
+        "devices": {device: document["devices"][device]},
+    }
+    library = Library(tables_of(tables, problems), Path(), problems, None)
+    try:
+        return library.model("model"), library.devices[device]
+    except Reported:
+        problems.raise_any()
+        raise
 
 
 def _is_distant(backend: str) -> bool:
