@@ -70,6 +70,10 @@ class Trial:
         return document
 
 
+def given_path(file: File | None) -> Path | None:
+    return None if file is None else Path(file).expanduser()
+
+
 def checked(graph: Graph, problems: Problems | None = None) -> Plan:
     problems = problems or Problems(graph.file)
     plan = Plan(graph, problems)

@@ -46,9 +46,10 @@ def test_a_false_event_can_be_played(tone_model):
     assert data.loudest_hz(soundfile.read(io.BytesIO(clip))[0]) == pytest.approx(3000, abs=5)
 
 
-def test_the_confusion_matrix(tone_model):
+def test_the_confusion_matrix(tone_model, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
     data.write_sound("clips/low/a.wav", data.tone(3000, 1.5))
-    evaluate(write_pipeline(), inputs="clips", set=LABELS, report="a.html")
+    evaluate(write_pipeline(), inputs="clips", set=LABELS, report="~/a.html")
     assert Page().text.count(MARKUP) == 2 and len(Page().links["audio"]) == 1
 
 

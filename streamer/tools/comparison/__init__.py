@@ -20,6 +20,7 @@ from streamer.tools.trial import (
     Report,
     Settings,
     Trial,
+    given_path,
     need_files,
     run_through,
     runs_on,
@@ -48,6 +49,7 @@ def compare(
     A variant is "KEY=VALUE", a dict of such settings, a model file or another pipeline file.
     """
     requirements = parse_requirements(require)
+    against_outputs, save_inputs, report = map(given_path, (against_outputs, save_inputs, report))
     variants = list(against) if isinstance(against, list | tuple) else [against]
     if not variants and not against_outputs and not save_inputs:
         raise SpecError(
@@ -71,10 +73,10 @@ def compare(
 
     with ExitStack() as stack:
         if against_outputs:
-            saved = stack.enter_context(SavedOutputs(Path(against_outputs), sides[-1]))
+            saved = stack.enter_context(SavedOutputs(against_outputs, sides[-1]))
             sides[-1].session = saved
         if save_inputs:
-            sides[0].on_inputs = stack.enter_context(InputSaver(Path(save_inputs), sides[0])).add
+            sides[0].on_inputs = stack.enter_context(InputSaver(save_inputs, sides[0])).add
         comparisons = [Comparison(sides[0], side, min_cosine) for side in sides[1:]]
         statistics = run_through(merged(sides, comparisons), on_start)
         if not sides[0].rows:
@@ -89,5 +91,5 @@ def compare(
     }
     figures = judged(figures, requirements, all(entry["passed"] for entry in entries))
     if report:
-        write_page(Path(report), "compare", figures, sides[0].plan)
+        write_page(report, "compare", figures, sides[0].plan)
     return figures

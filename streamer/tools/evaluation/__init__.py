@@ -18,6 +18,7 @@ from streamer.tools.trial import (
     Settings,
     Trial,
     checked,
+    given_path,
     need_files,
     run_through,
     runs_on,
@@ -41,6 +42,7 @@ def evaluate(
 ) -> Report:
     """Scores a pipeline, as `streamer eval`: on a folder for each class, or against `truth`."""
     requirements = parse_requirements(require)
+    truth, report = given_path(truth), given_path(report)
     trial = Trial(Path(file).expanduser(), inputs, set or {}, progress=progress)
     problems = Problems(str(trial.file))
     graph = trial.graph(trial.once_through(problems), problems)
@@ -51,7 +53,7 @@ def evaluate(
 
     subject = Subject(plan)
     figures: Report = {"file": str(trial.file), "flow": subject.flow, "warnings": []}
-    scorer = _scorer(subject, Path(truth).expanduser() if truth else None, late_s, figures)
+    scorer = _scorer(subject, truth, late_s, figures)
     statistics = run_through(with_flows(plan.graph, scorer.flows()), on_start)
     if unreadable(statistics) == len(subject.files) > 0:
         raise RunError("no input could be read, so nothing was scored.")
@@ -59,7 +61,7 @@ def evaluate(
     figures |= {"runs_on": runs_on(statistics), "unreadable": unreadable(statistics)}
     figures = judged(figures, requirements)
     if report:
-        write_page(Path(report), figures["kind"], figures, plan)
+        write_page(report, figures["kind"], figures, plan)
     return figures
 
 

@@ -7,28 +7,25 @@ from streamer.core.errors import RunError, SpecError, require
 from streamer.engine.claims import Claims
 from streamer.engine.plan import Plan
 from streamer.tools import wording
-from streamer.tools.trial import File, Report
+from streamer.tools.trial import Report
 
 
 def check_path(
-    option: str, path: File | None, plans: Iterable[Plan], also_read: File | None
+    option: str, path: Path | None, plans: Iterable[Plan], also_read: Path | None
 ) -> None:
     """Refuses, before any work is done, a path that is an input or cannot be written."""
     if path is None:
         return
-    for claims in (
-        *(plan.claims for plan in plans),
-        Claims([Path(also_read)] if also_read else []),
-    ):
-        claims.claim(option, Path(path))
-    if Path(path).is_dir() or not Path(path).parent.is_dir() or str(path) == "-":
+    for claims in (*(plan.claims for plan in plans), Claims([also_read] if also_read else [])):
+        claims.claim(option, path)
+    if path.is_dir() or not path.parent.is_dir() or str(path) == "-":
         raise SpecError(f"{option}: {path} cannot be written. Name a file in a folder that exists.")
 
 
-def check_page(path: File | None, plans: Iterable[Plan], also_read: File | None) -> None:
+def check_page(path: Path | None, plans: Iterable[Plan], also_read: Path | None) -> None:
     check_path("--report", path, plans, also_read)
     if path is not None:
-        if Path(path).suffix.lower() not in (".html", ".htm"):
+        if path.suffix.lower() not in (".html", ".htm"):
             raise SpecError(f"--report writes a web page. Name an .html file, not {path}.")
         for module in ("jinja2", "matplotlib"):
             require(module, "report")
