@@ -100,11 +100,12 @@ def test_a_setting_that_cannot_be_timed_is_not_passed_over(tone_model, key, valu
         bench(tone_model, duration_s=0.01, set={key: value})
 
 
-def test_only_a_files_own_runtime_calls_it_damaged():
-    Path("a.onnx").write_text("junk")
+@pytest.mark.parametrize(("name", "runtime"), [("a.onnx", "onnx"), ("a.nef", "kneron")])
+def test_only_a_files_own_runtime_calls_it_damaged(name, runtime):
+    Path(name).write_text("junk")
     with pytest.raises(RunError, match="litert: it does not take this kind of file") as raised:
-        bench("a.onnx")
-    assert "onnx: it does not take" not in str(raised.value)
+        bench(name)
+    assert f"{runtime}: it does not take" not in str(raised.value)
 
 
 def test_nothing_to_time_is_a_failure(tone_model):

@@ -32,7 +32,6 @@ from streamer.tools.trial import Report, Settings
 
 DURATION_S = 2.0
 _BURST_S = 0.05
-_OTHER_FORMAT = "it does not take this kind of file."
 
 
 def time_model(name: str, settings: Settings, duration_s: float | None) -> Report:
@@ -41,19 +40,20 @@ def time_model(name: str, settings: Settings, duration_s: float | None) -> Repor
     document = _tables(path, settings)
     table, timed, skipped = document["models"]["model"], [], []
     named = {table.get("device"), *(k.split(".")[1] for k in settings if k.startswith("devices."))}
+    readers = {registry.READER_FOR_SUFFIX.get(path.suffix.lower())} - {None}
     for device in [table["device"]] if "device" in table else document["devices"]:
-        # The others would call a file of another format damaged.
-        suits = device == registry.BACKEND_FOR_SUFFIX.get(path.suffix.lower())
         try:
             model, node = _model_on(device, document)
-            suits = True
+            readers.add(device)
             timed.append(_timed(model, node, duration_s or DURATION_S))
         except StreamerError as error:
             if device in named:
                 raise
             problem = error.problems[0] if isinstance(error, PipelineError) else str(error)
-            problem = problem.partition(": ")[2] or problem
-            skipped.append({"name": device, "problem": problem if suits else _OTHER_FORMAT})
+            skipped.append({"name": device, "problem": problem.partition(": ")[2] or problem})
+    for each in skipped:
+        if readers and each["name"] not in readers:  # it would call another's format damaged
+            each["problem"] = "it does not take this kind of file."
     if not timed:
         reasons = "".join(f"\n  {each['name']}: {each['problem']}" for each in skipped)
         raise RunError(f"no device here can run {name}.{reasons}")
