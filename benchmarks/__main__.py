@@ -6,6 +6,8 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
+from streamer.cli import keep_libraries_to_one_thread
+
 NAMES = [
     "from_file",
     "live",
@@ -27,8 +29,7 @@ NAMES = [
 
 
 def main(names: list[str]) -> None:
-    # As the command line sets it. The numpy loop gains from it too.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    keep_libraries_to_one_thread()  # as the command line does. The numpy loop gains from it too
     from benchmarks.measuring import SHARED
 
     if not SHARED.is_dir() or not set(names) <= set(NAMES):

@@ -1,5 +1,6 @@
 """The command's peak memory for a short and a long file, and how soon it answers."""
 
+import compileall
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ PEAK_KB = (
 
 
 def report(folder: Path) -> None:
+    compileall.compile_dir(ROOT / "streamer", quiet=1)  # as installing it does
     speech, file = read_speech(10), folder / "long.wav"
     for repeats in (1, 10):
         with soundfile.SoundFile(file, "w", RATE, 1) as sound:

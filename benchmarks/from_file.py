@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 
 import streamer
-from benchmarks.measuring import RATE, ROOT, cpu_and_wall, interleaved, read_speech, spread
+from benchmarks.measuring import RATE, ROOT, cpu_and_wall, interleaved, read_speech, running, spread
 from benchmarks.peers.keyword_loops import CarefulLoop, interpreter, numpy_loop
 
 HOP = 320
@@ -34,8 +34,9 @@ def report(folder: Path) -> None:
         return list(map(CarefulLoop(model).feed, samples.reshape(-1, HOP)))[-len(ours) :]
 
     peers = {"numpy loop": partial(numpy_loop, model, samples, HOP), "careful loop": careful_loop}
-    jobs = {"invoke": bare_invoke, "streamer": pipeline.run, **peers}
-    found = interleaved({name: partial(cpu_and_wall, job) for name, job in jobs.items()}, rounds=5)
+    jobs = {name: partial(cpu_and_wall, job) for name, job in peers.items()}
+    jobs |= {"invoke": partial(cpu_and_wall, bare_invoke), "streamer": partial(running, pipeline)}
+    found = interleaved(jobs, rounds=5)
     cpu, wall = (found["streamer"] / found["invoke"]).T
     print(f"  one invoke, ms: {spread(found['invoke'][:, 0] / len(ours) * 1000)}")
     print(f"  streamer / bare invoke: CPU {spread(cpu)}, wall time {spread(wall)}")

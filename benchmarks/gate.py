@@ -5,7 +5,7 @@ from pathlib import Path
 import soundfile
 
 import streamer
-from benchmarks.measuring import RATE, ROOT, cpu_seconds, interleaved, spread
+from benchmarks.measuring import RATE, ROOT, interleaved, running, spread
 from tests.support.data import noise, shuffled_keywords, stages_of
 
 PIPELINE = ROOT / "pipelines/keywords.toml"
@@ -24,7 +24,7 @@ def report(folder: Path) -> None:
         )
         for name, given in {"plain": stages, "gated": [{"type": "gate"}, *stages]}.items()
     }
-    cpu = interleaved({name: lambda p=p: cpu_seconds(p.run) for name, p in pipelines.items()}, 5)
+    cpu = interleaved({name: lambda p=p: running(p)[0] for name, p in pipelines.items()}, 5)
     plain, gated = ((folder / f"{name}.jsonl").read_text().splitlines() for name in pipelines)
     print(
         f"{len(plain)} events without it, {len(gated)} with it; identical records: {plain == gated}"

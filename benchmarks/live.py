@@ -13,22 +13,17 @@ import soundfile
 
 import streamer
 from benchmarks.from_file import PIPELINE
-from benchmarks.measuring import RATE, ROOT, interleaved, read_speech, spread
+from benchmarks.measuring import RATE, ROOT, cpu_so_far, interleaved, read_speech, spread
 from tests.support.servers import PulseAudio, pulseaudio
 
 SECONDS, SETTLE_S = 8, 2.5
 
 
 def core_share(server: PulseAudio, file: Path, pids: list[int]) -> float:
-    """While the file plays. The scheduler's own count is exact, where `times` counts in ticks."""
-
-    def cpu_s() -> float:
-        threads = (stat for pid in pids for stat in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-        return sum(int(stat.read_text().split()[0]) for stat in threads) / 1e9
-
-    cpu, wall = cpu_s(), time.monotonic()
+    """While the file plays."""
+    cpu, wall = cpu_so_far(*pids), time.monotonic()
     server.play(file)
-    return (cpu_s() - cpu) / (time.monotonic() - wall)
+    return (cpu_so_far(*pids) - cpu) / (time.monotonic() - wall)
 
 
 def by_hand(server: PulseAudio, file: Path, hop_s: float) -> tuple[float, float]:

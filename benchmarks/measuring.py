@@ -19,9 +19,13 @@ RATE = 16000
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
-    work()
-    return time.process_time() - began
+    return cpu_and_wall(work)[0]
+
+
+def cpu_so_far(*pids: int) -> float:
+    """The scheduler's own count, on Linux. The usual clock is too coarse for a light run."""
+    threads = (stat for pid in pids for stat in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(stat.read_text().split()[0]) for stat in threads) / 1e9
 
 
 def cpu_and_wall(work: Callable[[], object]) -> tuple[float, float]:

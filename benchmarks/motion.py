@@ -5,7 +5,7 @@ from pathlib import Path
 import av
 
 import streamer
-from benchmarks.measuring import ROOT, SHARED, cpu_seconds, interleaved, spread
+from benchmarks.measuring import ROOT, SHARED, interleaved, running, spread
 from tests.support.data import stages_of
 
 PIPELINE = ROOT / "pipelines/motion.toml"
@@ -33,7 +33,7 @@ def report(folder: Path) -> None:
         found = alerts[name] = []
         note = {"sinks.screen.type": lambda result: found.append((result.event.kind, result.t))}
         changes = {"flows.people.stages": stages, **note}
-        return cpu_seconds(streamer.load(PIPELINE, set=changes, inputs=[file]).run)
+        return running(streamer.load(PIPELINE, set=changes, inputs=[file]))[0]
 
     cpu = interleaved({"on": lambda: run("on", stages), "off": lambda: run("off", stages[1:])}, 2)
     same = alerts["on"] == alerts["off"]

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from benchmarks.footprint import COMMAND
-from benchmarks.measuring import ROOT, SHARED, spread
+from benchmarks.measuring import ROOT, SHARED, cpu_so_far, spread
 from tests.sinks.web.rig import free_port, listening
 from tests.support.running import wait_until
 
@@ -39,7 +39,9 @@ def report(folder: Path) -> None:
         clocks = []
         for _ in range(ROUNDS + 1):
             time.sleep(ROUND_S if clocks else 0)
-            clocks.append([[_cpu_s(process) for process in pair] for pair in pairs.values()])
+            clocks.append(
+                [[cpu_so_far(process.pid) for process in pair] for pair in pairs.values()]
+            )
         for name, used in zip(pairs, np.diff(clocks, axis=0).swapaxes(0, 1), strict=True):
             without, with_page = used.sum(axis=0)
             print(
@@ -53,7 +55,7 @@ def report(folder: Path) -> None:
 
 
 def _with_viewers(process: psutil.Process, port: int) -> None:
-    began, cpu_s, megabytes = time.monotonic(), _cpu_s(process), []
+    began, cpu_s, megabytes = time.monotonic(), cpu_so_far(process.pid), []
     with (
         socket.create_connection(("127.0.0.1", port)) as stalled,
         ThreadPoolExecutor(VIEWERS) as pool,
@@ -63,7 +65,7 @@ def _with_viewers(process: psutil.Process, port: int) -> None:
         for _ in range(6):
             time.sleep(VIEWING_S / 6)
             megabytes.append(round(process.memory_info().rss / 1e6, 1))
-        share = (_cpu_s(process) - cpu_s) / (time.monotonic() - began)
+        share = (cpu_so_far(process.pid) - cpu_s) / (time.monotonic() - began)
         print(f"people, {VIEWERS} viewers: MB every {VIEWING_S // 6} s: {megabytes}")
         print(f"the slowest of the others saw {min(counts) / VIEWING_S:.1f} pictures a second")
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
@@ -101,9 +103,3 @@ def _running(name: str, *more: str) -> Iterator[psutil.Process]:
             yield psutil.Process(process.pid)
         finally:
             process.kill()
-
-
-def _cpu_s(process: psutil.Process) -> float:
-    """To the nanosecond, on Linux. The usual clock's ticks are too coarse for so light a run."""
-    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(file.read_text().split()[0]) for file in threads) / 1e9

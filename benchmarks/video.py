@@ -95,7 +95,9 @@ def against_peers(task: str, file: Path, frames: int) -> None:
     answers = {}
 
     def by_opencv() -> None:
+        cv2.setNumThreads(os.cpu_count())
         answers["the OpenCV loop"] = "class_id", opencv_loop(model, file)
+        cv2.setNumThreads(1)
 
     def by_mediapipe() -> list[float]:
         *times, labels = peer()
@@ -117,6 +119,8 @@ def against_peers(task: str, file: Path, frames: int) -> None:
     for name, (member, theirs) in answers.items():
         same = np.mean([mine.get(member) == its for mine, its in zip(best, theirs, strict=True)])
         print(f"    rate / {name}'s: {spread(found[name][:, 1] / wall)}; {same:.0%} agree")
+        bound = found[name][:, 1] * os.cpu_count() / found["floor"][:, 0]
+        print(f"      the floor, shared perfectly by every core, would reach {spread(bound)}")
 
 
 def eight_files(file: Path) -> None:

@@ -19,10 +19,14 @@ for subject in (pipelines, starting, devices, models, proofs):
     app.add_typer(subject.app)
 
 
-def main() -> None:
-    # Our arithmetic is too small for these to share out, and their idle threads spin.
+def keep_libraries_to_one_thread() -> None:
+    """Our arithmetic is too small for BLAS or OpenCV to share out, and their idle threads spin."""
     for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(pool, "1")
+
+
+def main() -> None:
+    keep_libraries_to_one_thread()
     from streamer.cli.exiting import exit_status
     from streamer.cli.logging import show_log
 

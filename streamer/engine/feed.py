@@ -92,7 +92,6 @@ class Feed:
         return {
             "name": self.stream.name,
             "live": self.stream.live,
-            "epoch": self.epoch,
             "read_s": self._read_s,
             "lost_s": self._lost_s,
             "level_db": level_db,
