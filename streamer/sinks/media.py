@@ -1,6 +1,7 @@
 """What the sinks that save pictures or sound share: choosing a path that overwrites nothing."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -55,7 +56,13 @@ class MediaSink(Sink):
         return path
 
     def _is_taken(self, path: Path) -> bool:
-        return path in self._written or (self._mode == "number" and path.exists())
+        if self._mode == "number":
+            return path.exists() or path in self._under_way()
+        return path in self._written
+
+    def _under_way(self) -> Iterable[Path]:
+        """The files that it is writing, which may not be on the disk yet."""
+        return ()
 
     def _numbered(self, path: Path) -> Path:
         """A free number just after a taken one, found without trying months of them in turn."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from streamer.core.footage import Coding, Piece
 
@@ -53,23 +53,39 @@ class _File(io.FileIO):
 
 
 class Reel(ABC):
-    """If writing fails, it is closed and cut back to what plays, or removed if nothing does."""
+    """Its file is made only once there is enough to play, so that a kill leaves no empty one.
+
+    If writing fails, it is closed and cut back to what plays, or removed if nothing does.
+    """
+
+    _least_s: ClassVar[float] = 0.0
 
     def __init__(self, path: Path) -> None:
-        self.path, self._file = path, _File(path, "w")
+        self.path, self._begun = path, False
+        self._held: list[Piece] = []
         #: How many bytes of it play.
         self.size = 0
 
     def add(self, pieces: Sequence[Piece]) -> None:
-        with self._mending():
-            self._add(pieces)
+        self._held += pieces
+        if self._begun or (pieces and pieces[-1].due - self._held[0].due >= self._least_s):
+            self._write_held()
 
     def close(self) -> None:
-        if not self._file.closed:
+        if self._held:
+            self._write_held()
+        if self._begun and not self._file.closed:
             with self._mending():
                 self._finish()
                 self._file.checked_size()
                 self._file.close()
+
+    def _write_held(self) -> None:
+        pieces, self._held = self._held, []
+        if not self._begun:
+            self._file, self._begun = _File(self.path, "w"), True
+        with self._mending():
+            self._add(pieces)
 
     @abstractmethod
     def _add(self, pieces: Sequence[Piece]) -> None: ...
@@ -93,6 +109,8 @@ class Reel(ABC):
 
 class VideoReel(Reel):
     """It begins at time 0, whatever its first piece's time."""
+
+    _least_s = 0.51  # just past the end of its first fragment
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -149,10 +167,10 @@ class SoundReel(Reel):
     def __init__(self, path: Path, rate_hz: int) -> None:
         super().__init__(path)
         self._rate_hz = rate_hz
-        self._file.write(self._header(0))
 
     def _add(self, pieces: Sequence[Piece]) -> None:
-        self._file.write(b"".join(piece.content for piece in pieces))
+        header = b"" if self.size else self._header(0)
+        self._file.write(header + b"".join(piece.content for piece in pieces))
         size = self._file.checked_size()
         self._file.seek(0)
         self._file.write(self._header(size - 44))

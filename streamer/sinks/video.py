@@ -64,6 +64,9 @@ class Video(PictureSink):
                 stack.enter_context(writing(film.name))
                 stack.callback(film.reel.close)
 
+    def _under_way(self) -> list[Path]:
+        return [film.reel.path for film in self._films.values()]
+
 
 class _Film:
     def __init__(self, name: str, path: Path, size: tuple[int, int], quality: int) -> None:

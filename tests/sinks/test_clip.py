@@ -11,7 +11,7 @@ import pytest
 import soundfile
 from PIL import Image
 
-from streamer import Detection
+from streamer import Detection, Pipeline
 from streamer.sinks.clip import Clip
 from tests.support.events import running
 from tests.support.parts import Connections, blocks
@@ -244,3 +244,15 @@ def test_what_cannot_be_clipped_is_refused():
     assert "takes pictures" in problems(
         {"type": "push", "shape": [3]}, during(), TRIGGER, make=clipping
     )
+
+
+def test_clips_that_begin_together_under_one_name_get_a_file_each():
+    source = video(film("in.mp4", frames=4))
+    sink = {"type": "clip", "inputs": ["out"], "path": "out/a.mp4", "if_exists": "number"}
+    Pipeline(
+        sources={"door": source, "yard": source},
+        flows={"out": {"inputs": ["door", "yard"], "stages": [during((0, 0)), TRIGGER]}},
+        sinks={"s": sink},
+    ).run()
+    assert saved() == ["a-2.mp4", "a.mp4"]
+    assert numbers("out/a.mp4") == numbers("out/a-2.mp4") == [0, 1, 2, 3]

@@ -1,6 +1,7 @@
 """The video and snapshot sinks."""
 
 import csv
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from PIL import Image
 
 from streamer import Detection, Pipeline, RunError
+from streamer.sinks.encoder import Encoder
+from streamer.sinks.reels import VIDEO_FORMATS, VideoReel
 from tests.support.pictures import (
     find_red,
     read_video,
@@ -78,17 +81,30 @@ def test_annotate_draws_once():
     assert not np.array_equal(sink, plain)
 
 
-@pytest.mark.parametrize("name", ["out.mp4", "out.mkv"])
-def test_a_video_plays_after_a_kill(name):
+def test_a_video_plays_after_a_kill():
     write_video("in.mp4", [scene()] * 300)
-    pipeline = f"""
-        sources.in = {{ type = "video_file", path = "in.mp4", realtime = true }}
-        sinks.film = {{ type = "video", path = "{name}", inputs = ["in"] }}
-        sinks.log = {{ type = "jsonl", path = "log", inputs = ["in"] }}
+    pipeline = """
+        sources.in = { type = "video_file", path = "in.mp4", realtime = true }
+        sinks.mp4 = { type = "video", path = "out.mp4", inputs = ["in"] }
+        sinks.mkv = { type = "video", path = "out.mkv", inputs = ["in"] }
+        sinks.log = { type = "jsonl", path = "log", inputs = ["in"] }
     """
     with started("run", write_pipeline(pipeline)):
         wait_until(lambda: len(text_of("log").splitlines()) >= 25)
-    assert len(read_video(name)) >= len(text_of("log").splitlines()) - 10  # all but the last second
+    for name in ("out.mp4", "out.mkv"):  # all but the last second
+        assert len(read_video(name)) >= len(text_of("log").splitlines()) - 10
+
+
+@pytest.mark.parametrize("fps", [0.5, 10])
+@pytest.mark.parametrize("suffix", VIDEO_FORMATS)
+def test_after_any_frame_a_video_plays_or_is_not_there(suffix, fps):
+    """What is on the disk while the file is open is what a kill would leave."""
+    encoder, path = Encoder((160, 120)), Path(f"out{suffix}")
+    with closing(VideoReel(path)) as reel:
+        for number in range(8):
+            reel.add(encoder.encode(number / fps, scene()))
+            assert read_video(path) if path.exists() else number / fps <= 0.5
+    assert len(read_video(path)) == 8
 
 
 @pytest.mark.parametrize("label", ["\u732b \u0642\u0637\u0629", "../../up", "..", "a\\b:c"])

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from annotated_types import Le
@@ -59,6 +60,9 @@ class Clip(LimitedSink, Recorder):
         with ExitStack() as stack:
             for stream in self._cutters:
                 stack.callback(self._save, stream, last=True)
+
+    def _under_way(self) -> list[Path]:
+        return [reel.path for reel in self._reels.values()]
 
     def _save(self, stream: str, last: bool = False) -> None:
         for span, pieces in self._cutters[stream].cuts(last):
