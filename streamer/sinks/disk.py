@@ -15,11 +15,19 @@ class Appender:
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file, self._held = path.open("ab", buffering=0), bytearray()
+        self._path, self._file, self._held = path, path.open("ab", buffering=0), bytearray()
 
     @property
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
+
+    @property
+    def moved(self) -> bool:
+        """Whether its path now leads elsewhere, or nowhere."""
+        try:
+            return not os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))
+        except OSError:
+            return True
 
     def write(self, content: bytes) -> None:
         self._held += content

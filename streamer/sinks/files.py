@@ -76,9 +76,13 @@ class FileSink(Sink):
         self.if_exists = "append"
 
     def open(self) -> None:
-        # Shows now whether it can be written. It is emptied only when the run has something to say.
-        if self._fixed and self._fixed != "-":
-            with writing(self._fixed):
+        """Shows now whether a fixed path can be written."""
+        if not self._fixed or self._fixed == "-":
+            return
+        with writing(self._fixed):
+            if self._mode == "append" or _is_fresh(Path(self._fixed)):
+                self._put(self._fixed, "")
+            else:  # it is emptied only when the run has something to say
                 self._files[self._fixed] = Appender(Path(self._fixed))
 
     def write(self, result: Result) -> None:
@@ -123,13 +127,15 @@ class FileSink(Sink):
         with writing(name):
             try:
                 yield
-            except OSError:
+            except Exception:
                 # It may be deleted to make room, which frees nothing while it is open.
                 if name in self._files:
                     self._files.pop(name).close()
                 raise
 
     def _file(self, name: str) -> Appender:
+        if self._context.live:
+            self._close_moved([name] if name in self._files else list(self._files))
         file = self._files.pop(name, None)
         if file is None:
             if _is_fresh(Path(name)):  # someone may have removed or emptied it
@@ -156,8 +162,16 @@ class FileSink(Sink):
             file.write(_bytes(self._header()))
             file.flush()
 
+    def _close_moved(self, names: Iterable[str]) -> None:
+        """A file that is deleted while open would swallow records, and keep its space."""
+        for name in names:
+            if self._files[name].moved:
+                self._let_go(name)
+
     def _close_oldest(self) -> None:
-        name = next(iter(self._files))
+        self._let_go(next(iter(self._files)))
+
+    def _let_go(self, name: str) -> None:
         if self._mode == "append":  # it can be resumed like any other, so months need no memory
             self._begun.discard(name)
         self._files.pop(name).close()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgpack
 import numpy as np
+import psutil
 import pytest
 import soundfile
 from PIL import Image
@@ -118,6 +119,35 @@ def test_a_full_disk_is_named_and_counted_and_writing_goes_on_once_there_is_room
     assert [record["event"]["id"] for record in records(text_of("log"))] == [3]
     assert caplog.text.count("No space left") == 1
     assert "back online" in caplog.text and "dropped 2 of 3" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["csv", "msgpack"])
+def test_a_file_has_its_header_before_any_record_and_a_wrong_one_is_refused_at_the_start(kind):
+    path = Path(f"log.{kind}")
+    sinks = {"s": {"type": kind, "path": str(path), "inputs": ["out"]}} | witness([])
+    with running(speaking(Voice(), sinks)):
+        assert path.stat().st_size and length_of(path) == (kind == "msgpack")
+    path.write_text("name,age\n")
+    with running(speaking(Voice(), sinks)) as run:
+        assert "Move it" in run.sink()["reason"]
+
+
+def test_a_file_that_is_moved_or_deleted_is_let_go_and_begun_again():
+    def say(label):
+        before = run.sink()["delivered"]
+        voice.say(label)
+        wait_until(lambda: run.sink()["delivered"] > before)
+
+    voice, sinks = Voice(), {"s": {"type": "csv", "path": "{label}.csv", "inputs": ["out"]}}
+    with running(speaking(voice, sinks)) as run:
+        say("on")
+        Path("on.csv").rename("old.csv")
+        say("on")
+        assert length_of(Path("old.csv")) == length_of(Path("on.csv")) == 1
+        descriptors = psutil.Process().num_fds()
+        Path("on.csv").unlink()
+        say("off")
+        assert psutil.Process().num_fds() <= descriptors  # or its space would not be freed
 
 
 def test_a_sink_that_cannot_open_is_opened_when_it_can(monkeypatch):
