@@ -40,3 +40,8 @@ def to_json(value: Any) -> str:
         return _ENCODER.encode(value)
     except ValueError:
         return _ENCODER.encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
+
+
+def to_json_bytes(value: Any) -> bytes:
+    """A file's name can hold lone surrogates, which this turns into JSON's own escapes."""
+    return to_json(value).encode(errors="backslashreplace")

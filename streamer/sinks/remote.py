@@ -15,7 +15,7 @@ from streamer.core.options import Positive
 from streamer.core.result import Result
 from streamer.core.sink import Sink, SinkContext
 from streamer.sinks.files import refuse_data
-from streamer.sinks.jsonl import to_json
+from streamer.sinks.jsonl import to_json_bytes
 
 FIRST_RETRY_S = 0.25
 LONGEST_RETRY_S = 8.0
@@ -45,7 +45,7 @@ class RemoteSink(Sink):
         """Keeps trying until it is cancelled, or raises `Undelivered` if that would be no use."""
 
     async def write(self, result: Result) -> None:  # type: ignore[override]
-        content = to_json(result.to_dict(self._context.fields)).encode(errors="backslashreplace")
+        content = to_json_bytes(result.to_dict(self._context.fields))
         age_s = perf_counter() - result.arrived if result.arrived else 0.0
         if age_s < self.max_age_s:
             with anyio.move_on_after(self.max_age_s - age_s):

@@ -43,11 +43,9 @@ class Pieces:
     def _encode(self, footage: Footage, picture: Picture) -> list[Piece]:
         from streamer.sinks.encoder import Encoder
 
-        if not self._encoder or self._encoded != (footage.origin.epoch, picture.size):
-            self._encoder, self._encoded = (
-                Encoder(picture.size),
-                (footage.origin.epoch, picture.size),
-            )
+        encoded = footage.origin.epoch, picture.size
+        if not self._encoder or self._encoded != encoded:
+            self._encoder, self._encoded = Encoder(picture.size), encoded
         return self._encoder.encode(round(footage.t, 6), picture.rgb())
 
     def _slices(self, t: float, samples: Array) -> Iterator[Piece]:

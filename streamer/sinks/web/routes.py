@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from streamer.core.secrets import redact
 from streamer.core.sink import SinkContext
-from streamer.sinks.jsonl import to_json
+from streamer.sinks.jsonl import to_json_bytes
 from streamer.sinks.web.board import Board
 from streamer.sinks.web.guard import PAGE
 from streamer.sinks.web.metrics import MEDIA_TYPE, UP, metrics
@@ -112,10 +112,8 @@ class Routes:
         while True:
             entries = await news.wait_for("events", partial(log.since, number), KEEP_ALIVE_S)
             for number, result in entries:
-                yield b"id: %b\ndata: %b\n\n" % (
-                    log.id_of(number).encode(),
-                    _encoded(result.to_dict()),
-                )
+                record = to_json_bytes(result.to_dict())
+                yield b"id: %b\ndata: %b\n\n" % (log.id_of(number).encode(), record)
             if not entries:
                 if news.ended:
                     return
@@ -134,24 +132,21 @@ class Routes:
     async def _health(self, request: Request) -> Response:
         report = self._statistics()
         down = {
-            f"{kind}.{part['name']}": part["state"]
+            f"{kind}.{part['name']}": part
             for kind in ("sources", "devices")
             for part in report[kind]
             if part["state"] not in UP
         }
-        return _json({"ok": not down, "down": down}, 503 if down else 200)
+        states = {name: part["state"] for name, part in down.items()}
+        problems = {name: part["problem"] for name, part in down.items() if part.get("problem")}
+        return _json({"ok": not down, "down": states, "problems": problems}, 503 if down else 200)
 
     def _statistics(self) -> Any:
         return _redacted(self._context.statistics())
 
 
 def _json(value: Any, status: int = 200) -> Response:
-    return Response(_encoded(value), status, media_type="application/json")
-
-
-def _encoded(value: Any) -> bytes:
-    """A file's name can hold lone surrogates, which this turns into JSON's own escapes."""
-    return to_json(value).encode(errors="backslashreplace")
+    return Response(to_json_bytes(value), status, media_type="application/json")
 
 
 def _redacted(value: Any) -> Any:

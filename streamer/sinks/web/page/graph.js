@@ -1,17 +1,12 @@
 // The pipeline's parts, each with its figures, and the lines that join them.
 
 import { el, pill, put } from "./elements.js";
-import { count, duration, joined, milliseconds, percent, rate, value } from "./words.js";
+import { count, duration, joined, milliseconds, percent, rate } from "./words.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 /** In pixels: how far from a card's corner a line meets it, and the widest gap between neighbours. */
 const INSET = 23;
 const NEXT = 40;
-/** What every sink's statistics has. Whatever else one reports is shown by its own name. */
-const USUAL = [
-  ...["name", "stream", "state", "calls", "items", "total_s", "longest_s", "errors"],
-  ...["offered", "delivered", "dropped", "queued"],
-];
 
 export class Graph {
   nodes = new Map();
@@ -109,16 +104,20 @@ const fact = (name, shown, tone = "") => el(`div.${tone}`, el("dt", name), el("d
 /** A count that is worth showing only once it has begun. */
 const trouble = (name, number) => number > 0 && fact(name, count(number), "warn");
 
+const why = (text) => text && el("p.problem", text);
+
 const fill = ({ queued, size }) => [
   el("span.bar", { "--fill": queued / size }),
   `${queued}/${size}`,
 ];
 
 function source({ name, type, gives }, figures) {
-  const { state, read_s, lost_s, reconnects, unreadable, live } = figures.of("sources", name);
+  const own = figures.of("sources", name);
+  const { state, problem, read_s, lost_s, reconnects, unreadable, live } = own;
   const speed = figures.rate("read_s", "sources", name);
   return [
     heading(name, joined("source", type, gives), state),
+    why(problem),
     facts(
       fact("read", duration(read_s)),
       live ? fact("reconnects", count(reconnects)) : fact("speed", `${speed?.toFixed(1) ?? "–"} ×`),
@@ -200,15 +199,14 @@ function sink({ name, type, inputs }, figures) {
   const own = figures.of("sinks", `sinks.${name}`);
   const queues = inputs.map((input) => figures.of("queues", input.queue, input.stream));
   const fullest = queues.reduce((a, b) => (b.queued / b.size > a.queued / a.size ? b : a));
-  const others = Object.entries(own).filter(([key, given]) => !USUAL.includes(key) && given);
   return [
     heading(name, joined("sink", type, reads(inputs)), own.state),
+    why(own.reason),
     facts(
-      fact("records", count(own.delivered ?? own.items)),
+      fact("records", count(own.delivered)),
       fact("queue", fill(fullest)),
-      trouble("dropped", own.dropped ?? queues.reduce((all, each) => all + each.dropped, 0)),
+      trouble("dropped", own.dropped),
       trouble("errors", own.errors),
-      others.map(([key, given]) => fact(key.replaceAll("_", " "), value(given))),
     ),
   ];
 }

@@ -77,8 +77,9 @@ export class Stream {
     put(this.pace, joined(progress, flowing && rate(flowing), latency && milliseconds(latency)));
 
     const error = errors.find((each) => each.stream === this.name);
-    this.problem.hidden = !error;
-    if (error)
-      put(this.problem, `Last error${error.time ? `, ${clock(error.time)}` : ""}: ${error.error}`);
+    const last = error && `Last error${error.time ? `, ${clock(error.time)}` : ""}: ${error.error}`;
+    const problem = source.problem ?? last;
+    this.problem.hidden = !problem;
+    put(this.problem, problem);
   }
 }
