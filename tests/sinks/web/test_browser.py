@@ -95,6 +95,8 @@ def test_the_picture_changes_an_event_arrives_and_a_stopped_source_is_marked(bro
         camera.unplugged.set()
         wait_until(lambda: browser.text(".stream .pill") == "offline")
         assert browser.text(".notice") == "Offline"
+        for place in (".stream .problem", ".source .problem"):
+            assert "it was unplugged" in browser.text(place)
         assert browser.text("#health") == f"{MARKUP}: offline"
         assert browser.errors() == []
         loaded = browser.execute_script("return performance.getEntriesByType('resource')")

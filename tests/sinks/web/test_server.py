@@ -227,6 +227,7 @@ async def test_health_and_metrics_follow_a_source():
             503,
             {f"sources.{MARKUP}": "offline"},
         )
+        assert "it was unplugged" in health.json()["problems"][f"sources.{MARKUP}"]
         assert (await metrics())["streamer_source_up", MARKUP] == 0
 
         camera.unplugged.clear()
