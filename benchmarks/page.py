@@ -15,8 +15,8 @@ import psutil
 
 from benchmarks.footprint import COMMAND
 from benchmarks.measuring import ROOT, SHARED, cpu_so_far, spread
-from tests.sinks.web.rig import free_port, listening
 from tests.support.running import wait_until
+from tests.support.servers import free_port, listening
 
 ROUNDS, ROUND_S, VIEWERS, VIEWING_S = 5, 4, 20, 18
 VIDEO = SHARED / "data/video/one-by-one-person-detection.mp4"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamer.cli.printing import print_table
-from streamer.core.text import printable
+from streamer.core.text import as_cell, printable
 from streamer.tools.trial import Report
 
 _PARTS = ("sources", "stages", "devices", "sinks")
@@ -23,7 +23,8 @@ def show_csv(report: Report) -> None:
     parts = [each for kind in (*_PARTS, "queues", "skipped") for each in report.get(kind, ())]
     for name, part in [(report["file"], report), *((each["name"], each) for each in parts)]:
         for figure, value in _figures(part):
-            table.writerow(map(_inert, (name, part.get("stream"), figure, value)))
+            cells = name, part.get("stream"), figure, value
+            table.writerow(as_cell(cell) if isinstance(cell, str) else cell for cell in cells)
 
 
 def _figures(part: Report, within: str = "") -> Iterator[tuple[str, Any]]:
@@ -32,11 +33,6 @@ def _figures(part: Report, within: str = "") -> Iterator[tuple[str, Any]]:
             yield from _figures(value, f"{key}.")
         elif not isinstance(value, list) and within + key not in ("name", "stream", "file"):
             yield within + key, value
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would take some text for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith((*"=+-@\t\r",)) else cell
 
 
 def _show_pipeline(report: Report) -> None:

@@ -1,8 +1,14 @@
 """Users' text, made safe to show."""
 
 _ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def printable(text: str) -> str:
     """Shows control characters as escapes, so that a label cannot steer the terminal."""
     return text.translate(_ESCAPES)
+
+
+def as_cell(text: str) -> str:
+    """Keeps a spreadsheet from taking it for a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text

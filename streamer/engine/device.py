@@ -10,7 +10,7 @@ from typing import Any
 
 from streamer.core.errors import RunError, StreamerError, explain, failure
 from streamer.core.model import Model, Session
-from streamer.core.secrets import log
+from streamer.core.secrets import log, redact
 from streamer.engine.graph import DeviceNode
 from streamer.engine.mailbox import Mailbox
 from streamer.engine.requests import Client, Turn
@@ -93,6 +93,7 @@ class Device:
             "name": self.name,
             "type": self._node.type,
             "state": "running" if self.up else "down",
+            "reason": None if self.up else redact(self._mailbox.absence),
             "workers": len(self.threads),
             "capacity": self.capacity,
             "models": [model.name for model in self.models],

@@ -24,7 +24,8 @@ class Mailbox:
         self._waiting: deque[Client] = deque()
         #: The workers that are up, each with the turns that it holds.
         self._workers: dict[object, set[Turn]] = {}
-        self._absence, self._absent_since = "it has not started.", monotonic()
+        #: Why the last worker went, and since when there has been none.
+        self.absence, self._absent_since = "it has not started.", monotonic()
         self._row_s: dict[Model, float] = {}
         self._closed = False
         self.resent = self.failed = 0
@@ -50,7 +51,7 @@ class Mailbox:
         with self._changed:
             if worker in self._workers:
                 self._absent_since = monotonic()
-            self._absence = reason
+            self.absence = reason
             for turn in self._workers.pop(worker, ()):
                 self._fail(turn, DeviceFault(reason))
             for client in list(self._waiting):
@@ -145,14 +146,14 @@ class Mailbox:
         if self._closed:
             reason = "the run has ended."
         elif client.worker is not None and client.worker not in self._workers:
-            reason = f"{self._absence} {_STATE_LOST}"
+            reason = f"{self.absence} {_STATE_LOST}"
             client.worker = None if client.live else client.worker
         elif self._workers:
             return
         elif client.live:
-            reason = f"it is down: {self._absence}"
+            reason = f"it is down: {self.absence}"
         elif monotonic() - self._absent_since >= PATIENCE_S:
-            reason = f"it has been down for {PATIENCE_S:g} s: {self._absence}"
+            reason = f"it has been down for {PATIENCE_S:g} s: {self.absence}"
         else:
             return
         self._waiting.remove(client)

@@ -28,7 +28,7 @@ class Reader:
         self.is_async = inspect.isasyncgenfunction(self._source.read)
         self.state = "starting"
         #: Why it was last lost.
-        self._problem = ""
+        self._reason = ""
         self.place = f"sources.{self._stream.name}"
         self._stopping = threading.Event()
         self._reading = Reading(self._stream.block_size)
@@ -68,7 +68,7 @@ class Reader:
         measurable = files and not self._source.loop
         return self.feed.statistics() | {
             "state": self.state,
-            "problem": self._problem if self.state == "offline" else None,
+            "reason": self._reason if self.state == "offline" else None,
             "reconnects": self._reconnects,
             "busy_s": self._busy_s,
             "files": files,
@@ -107,7 +107,7 @@ class Reader:
                 reason = str(error)
             if self._stopping.is_set():
                 return
-            self._problem = redact(reason)
+            self._reason = redact(reason)
             if self.state != "offline":
                 log.warning(f"{self.place} is offline, and will be tried again: {reason}")
             if self.state == "online":

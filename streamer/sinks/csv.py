@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 from streamer.core.errors import SpecError
 from streamer.core.result import BULKY, MEMBERS, Result, full_path, inner_paths
 from streamer.core.sink import SinkContext
+from streamer.core.text import as_cell
 from streamer.sinks.files import FileSink, refuse_data
 from streamer.sinks.jsonl import to_json
 
 _LISTS = ("classes", "detections")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(kw_only=True)
@@ -80,7 +80,7 @@ def _cell(value: Any, inner: str) -> Any:
     if inner and value is not None:
         value = value.get(inner)
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+        return as_cell(value)
     return "" if value is None else to_json(value)
 
 

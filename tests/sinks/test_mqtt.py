@@ -13,11 +13,12 @@ import pytest
 
 from streamer import Detection, RunError, load
 from streamer.config.shipped import shipped_pipelines
-from tests.rigs.mosquitto import PASSWORD, free_port, mosquitto
+from tests.rigs.mosquitto import PASSWORD, mosquitto
 from tests.support import data
 from tests.support.events import Voice, running, speaking, witness
 from tests.support.pictures import read_video, scene, video, write_video
 from tests.support.running import one_flow, problems, started, wait_until, write_pipeline
+from tests.support.servers import free_port
 
 RECORDS, STATUS, CONFIGS = "streamer/s/out/in", "streamer/s/status", "homeassistant/+/+/config"
 

@@ -13,9 +13,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from streamer import RunError
-from tests.rigs.mosquitto import certificate, free_port
 from tests.support.events import Voice, running, speaking, witness
 from tests.support.running import problems, wait_until
+from tests.support.servers import certificate, free_port
 
 pytest.importorskip("httpx")
 

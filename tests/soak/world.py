@@ -13,10 +13,9 @@ import psutil
 
 from tests.rigs.mosquitto import mosquitto
 from tests.rigs.nats import nats_server
-from tests.rigs.sshd import free_port
 from tests.support import tflite
 from tests.support.running import wait_until
-from tests.support.servers import pulseaudio, rtsp_server
+from tests.support.servers import free_port, pulseaudio, rtsp_server
 
 _VIEWER = "import sys, urllib.request as u\nfor line in u.urlopen(sys.argv[1]): pass"
 

@@ -138,8 +138,8 @@ class Routes:
             if part["state"] not in UP
         }
         states = {name: part["state"] for name, part in down.items()}
-        problems = {name: part["problem"] for name, part in down.items() if part.get("problem")}
-        return _json({"ok": not down, "down": states, "problems": problems}, 503 if down else 200)
+        reasons = {name: part["reason"] for name, part in down.items() if part["reason"]}
+        return _json({"ok": not down, "down": states, "reasons": reasons}, 503 if down else 200)
 
     def _statistics(self) -> Any:
         return _redacted(self._context.statistics())

@@ -1,6 +1,5 @@
 """A simulated camera that a test controls, in a pipeline with a page."""
 
-import socket
 import threading
 from contextlib import asynccontextmanager
 from itertools import count
@@ -13,6 +12,7 @@ from streamer.core.picture import Picture
 from streamer.core.source import Frame, Source
 from streamer.core.spec import DataSpec, Spec
 from tests.support.pictures import find_red, scene
+from tests.support.servers import free_port
 
 MARKUP = '<img src=x onerror="document.title=1"><u>&amp;'
 
@@ -35,16 +35,6 @@ class Camera(Source):
             pixels = scene(box=(40, 30, 100, 90) if self.visitor.is_set() else None)
             pixels[-8:, : number % 160] = 255
             yield Frame(number * 0.03, Picture(pixels))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _find(packet):

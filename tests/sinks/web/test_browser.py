@@ -8,9 +8,10 @@ from anyio.from_thread import start_blocking_portal
 from selenium import webdriver
 
 from streamer import load
-from tests.sinks.web.rig import MARKUP, Camera, free_port, served, watching
+from tests.sinks.web.rig import MARKUP, Camera, served, watching
 from tests.support.data import low_then_high
 from tests.support.running import wait_until, write_pipeline
+from tests.support.servers import free_port
 
 pytestmark = pytest.mark.timeout(120)
 

@@ -1,9 +1,9 @@
 import signal
 import socket
 
-from tests.sinks.web.rig import listening
 from tests.support.data import ROOT
 from tests.support.running import started, text_of, wait_until
+from tests.support.servers import listening
 
 
 def test_a_live_run_goes_on_and_opens_its_page_once_the_port_is_free():

@@ -19,7 +19,7 @@ from streamer.sinks.web import views
 from streamer.sinks.web.addresses import Hosts
 from streamer.sinks.web.events import MOST_PICTURES
 from streamer.sinks.web.spectrum import BANDS, Spectrum
-from tests.sinks.web.rig import MARKUP, Camera, free_port, listening, served, watching
+from tests.sinks.web.rig import MARKUP, Camera, served, watching
 from tests.support.data import ROOT, low_then_high, tone
 from tests.support.parts import INFER, numbers, simulated
 from tests.support.pictures import red_box, scene, video, write_video
@@ -34,6 +34,7 @@ from tests.support.running import (
     wait_until,
     write_pipeline,
 )
+from tests.support.servers import free_port, listening
 
 pytestmark = pytest.mark.anyio
 KEYWORDS = ROOT / "pipelines/keywords.toml"
@@ -227,7 +228,7 @@ async def test_health_and_metrics_follow_a_source():
             503,
             {f"sources.{MARKUP}": "offline"},
         )
-        assert "it was unplugged" in health.json()["problems"][f"sources.{MARKUP}"]
+        assert "it was unplugged" in health.json()["reasons"][f"sources.{MARKUP}"]
         assert (await metrics())["streamer_source_up", MARKUP] == 0
 
         camera.unplugged.clear()

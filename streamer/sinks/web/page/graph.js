@@ -113,11 +113,11 @@ const fill = ({ queued, size }) => [
 
 function source({ name, type, gives }, figures) {
   const own = figures.of("sources", name);
-  const { state, problem, read_s, lost_s, reconnects, unreadable, live } = own;
+  const { state, reason, read_s, lost_s, reconnects, unreadable, live } = own;
   const speed = figures.rate("read_s", "sources", name);
   return [
     heading(name, joined("source", type, gives), state),
-    why(problem),
+    why(reason),
     facts(
       fact("read", duration(read_s)),
       live ? fact("reconnects", count(reconnects)) : fact("speed", `${speed?.toFixed(1) ?? "–"} ×`),
@@ -177,13 +177,15 @@ function stage({ name, label, model }, inputs, figures) {
 }
 
 function device({ name }, figures) {
-  const { type, state, runs_on, models, workers, failed, restarts } = figures.of("devices", name);
+  const own = figures.of("devices", name);
+  const { type, state, runs_on, models, workers, failed, restarts } = own;
   const [busy, done] = ["busy_s", "inferences"].map((member) =>
     figures.rate(member, "devices", name),
   );
   const places = models.map((model) => (runs_on[model] ? `${model} on ${runs_on[model]}` : model));
   return [
     heading(name, joined("device", type !== name && type, `runs ${places.join(", ")}`), state),
+    why(own.reason),
     facts(
       fact("inferences", rate(done)),
       fact("each takes", milliseconds(done ? busy / done : null)),

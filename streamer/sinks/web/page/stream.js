@@ -78,7 +78,7 @@ export class Stream {
 
     const error = errors.find((each) => each.stream === this.name);
     const last = error && `Last error${error.time ? `, ${clock(error.time)}` : ""}: ${error.error}`;
-    const problem = source.problem ?? last;
+    const problem = source.reason ?? last;
     this.problem.hidden = !problem;
     put(this.problem, problem);
   }
