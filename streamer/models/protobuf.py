@@ -1,42 +1,28 @@
 """Reads protocol buffers by field number, with no schema and no generated code."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
+from streamer.models.budget import Budget, Malformed
+
 #: In one message, and in one file. Weights are never looked into, so they count as one.
 MOST_FIELDS, MOST_VALUES = 200_000, 1_000_000
+#: A message, even an empty one, is as much work as this many values.
+_MESSAGE_COST = 4
 _NUMBER, _FIXED_64, _BYTES, _FIXED_32 = 0, 1, 2, 5
-
-
-class Malformed(Exception):
-    """Says what is wrong. Whoever knows the file's name turns it into an error for the user."""
-
-
-@dataclass
-class Budget:
-    """Bounds the work that a file can ask for."""
-
-    left: int = MOST_VALUES
-
-    def spend(self, values: int) -> None:
-        self.left -= values
-        if self.left < 0:
-            raise Malformed("its graph is too large to read")
 
 
 class Message:
     """A field that is absent, or of another kind than asked for, reads as its default."""
 
     def __init__(self, data: bytes | memoryview, budget: Budget | None = None) -> None:
-        self._data, self.budget = memoryview(data), budget or Budget()
+        self._data, self._budget = memoryview(data), budget or Budget(MOST_VALUES)
         self._fields: dict[int, list[int | slice]] = {}
-        self.budget.spend(1)
-        for count, (field, value) in enumerate(_fields(self._data)):
+        self._budget.spend(_MESSAGE_COST)
+        for count, (field, value) in enumerate(_fields(self._data, self._budget)):
             if count == MOST_FIELDS:
                 raise Malformed(f"a list in it has over {MOST_FIELDS:,} entries")
-            self.budget.spend(1)
             self._fields.setdefault(field, []).append(value)
 
     def __contains__(self, field: int) -> bool:
@@ -54,7 +40,7 @@ class Message:
                 found.append(value)
                 continue
             packed, at = self._data[value], 0
-            self.budget.spend(len(packed))
+            self._budget.spend(len(packed))
             while at < len(packed):
                 number, at = _varint(packed, at)
                 found.append(number)
@@ -66,7 +52,7 @@ class Message:
         for part in self._parts(field):
             if len(part) % 4:
                 raise Malformed("a list of floats is cut short")
-            self.budget.spend(len(part))
+            self._budget.spend(len(part))
             found += [float(str(value)) for value in np.frombuffer(part, "<f4")]
         return found
 
@@ -77,19 +63,19 @@ class Message:
         return "".join(self.texts(field)[-1:])
 
     def messages(self, field: int) -> Iterator["Message"]:
-        return (Message(part, self.budget) for part in self._parts(field))
+        return (Message(part, self._budget) for part in self._parts(field))
 
     def message(self, field: int) -> "Message":
-        return Message(next(self._parts(field), b""), self.budget)
+        return Message(next(self._parts(field), b""), self._budget)
 
     def _parts(self, field: int) -> Iterator[memoryview]:
         return (self._data[at] for at in self._fields.get(field, ()) if isinstance(at, slice))
 
 
-def _fields(data: memoryview) -> Iterator[tuple[int, int | slice]]:
+def _fields(data: memoryview, budget: Budget) -> Iterator[tuple[int, int | slice]]:
     at = 0
     while at < len(data):
-        key, at = _varint(data, at)
+        key, at = _varint(data, start := at)
         field, kind = key >> 3, key & 7
         if field < 1 or kind not in (_NUMBER, _FIXED_64, _BYTES, _FIXED_32):
             raise Malformed("it is not a protocol buffer")
@@ -97,6 +83,7 @@ def _fields(data: memoryview) -> Iterator[tuple[int, int | slice]]:
             number, at = _varint(data, at)
         else:
             number = 4 if kind == _FIXED_32 else 8
+        budget.spend(1 + (at - start) // 4)  # long numbers are read a byte at a time
         if kind == _NUMBER:
             yield field, number
         elif 0 <= number <= len(data) - at:

@@ -122,6 +122,7 @@ def nested(depth):
         ("m.onnx", b"\x08\x00" * 300_000, "over 200,000"),
         ("m.onnx", nested(50), "nested too deeply"),
         ("m.onnx", graphs.encoded({7: {5: {1: bytes(3_000_000)}}}), "too large"),
+        ("m.prototxt", " " * (2 << 20), "over 1 MB"),
         ("m.pb", graphs.encoded({1: 1, 2: {1: "meta"}}), "SavedModel"),
         ("m.prototxt", "\n\nlayer { type: 'A'", "line 3, it ends before a closing }"),
         ("m.prototxt", 'layer {\ntype: "A\n}', "line 2, a value is missing"),
@@ -134,6 +135,27 @@ def nested(depth):
 def test_what_is_no_model_is_explained(name, content, expected):
     with pytest.raises(SpecError, match=expected):
         read_network(written(name, content))
+
+
+@pytest.mark.parametrize("costly", [{1: [b""] * 40}, {2: [-1] * 40}], ids=["messages", "numbers"])
+def test_what_is_slower_to_read_reaches_the_limit_sooner(costly, monkeypatch):
+    monkeypatch.setattr("streamer.models.protobuf.MOST_VALUES", 120)
+    node = graphs.encoded({1: {4: "Relu"}})
+    assert read_network(written("m.onnx", graphs.encoded({7: node + b"\x10\x01" * 80}))).nodes
+    with pytest.raises(SpecError, match="too large"):
+        read_network(written("m.onnx", graphs.encoded({7: node + graphs.encoded(costly)})))
+
+
+def test_caffe_weights_cannot_multiply_the_work_of_each_layer():
+    weights = written("w.caffemodel", graphs.encoded({100: {1: "conv", 7: [b""] * 33}}))
+    with pytest.raises(SpecError, match=r"w\.caffemodel .* over 32 arrays"):
+        read_network(graphs.caffe("m.prototxt"), weights)
+
+
+def test_caffe_numbers_and_words_keep_their_kinds():
+    text = "layer { type: 'A' a_param { v: [-3, +2, .5, 1., 1e-3, NAN, 3d, true] } }"
+    values = read_network(written("m.prototxt", text)).nodes[0].attributes["v"]
+    assert repr(values) == "[-3, 2, 0.5, 1.0, 0.001, 'NAN', '3d', True]"
 
 
 @pytest.mark.parametrize("name", ["a.onnx", "b.pb", "c.prototxt", "d.pb"])

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamer.backends.kneron.chips import KL520, KL630, KL720, KL730, Chip, chip_numbered
-from streamer.backends.kneron.setups import part, read_kne, read_setup
+from streamer.backends.kneron.setups import MOST_VALUES, name_of, part, read_kne, read_setup
 from streamer.backends.kneron.tensor import LARGEST_BYTES, Tensor
 from streamer.core.errors import SpecError
+from streamer.models.budget import Budget
 from streamer.models.flatbuffer import DAMAGED, Table
 
 MOST_MODELS = 16
@@ -123,12 +124,13 @@ def parse_nef(content: bytes, path: Path = Path()) -> Nef:
         kne = Table.root(all_models)
         chip = chip_numbered(part(kne, 1).number(0, "b"))
         _check_count(len(listed := kne.tables(2)))
-        models = [_kne_model(chip, part(each, 0)) for each in listed]
+        budget = Budget(MOST_VALUES)
+        models = [_kne_model(chip, part(each, 0), budget) for each in listed]
     if (chip is KL730) == bool(fw_info):
         raise ValueError(f"its models are not in the {chip}'s form")
     if len({model.id for model in models}) < len(models):
         raise ValueError("two models have one id")
-    names = {each.number(1, "I"): each.text(0) for each in root.tables(2)[:MOST_MODELS]}
+    names = {each.number(1, "I"): name_of(each) for each in root.tables(2)[:MOST_MODELS]}
     return Nef(
         path=path,
         chip=chip,
@@ -159,10 +161,10 @@ def read_models(chip: Chip, fw_info: bytes, all_models: bytes) -> list[Compiled]
             raise ValueError("a part of a model lies outside the file")
         return all_models[address - base : address - base + size]
 
-    models = []
+    models, budget = [], Budget(MOST_VALUES)
     for record in records:
         commands, weights, setup = (cut(*record[at : at + 2]) for at in (8, 10, 12))
-        inputs, outputs = read_setup(chip, setup)
+        inputs, outputs = read_setup(chip, setup, budget)
         models.append(
             Compiled(
                 id=record[0],
@@ -180,13 +182,14 @@ def read_models(chip: Chip, fw_info: bytes, all_models: bytes) -> list[Compiled]
     return models
 
 
-def _kne_model(chip: Chip, header: Table) -> Compiled:
-    inputs, outputs = read_kne(chip, header)
+def _kne_model(chip: Chip, header: Table, budget: Budget) -> Compiled:
+    inputs, outputs = read_kne(chip, header, budget)
+    budget.spend(len(buffers := header.tables(9)))
     return Compiled(
         id=header.number(0, "I"),
         inputs=inputs,
         outputs=outputs,
-        output_bytes=sum(b.number(2, "Q") for b in header.tables(9) if b.number(0, "b") == 2),
+        output_bytes=sum(b.number(2, "Q") for b in buffers if b.number(0, "b") == 2),
     )
 
 

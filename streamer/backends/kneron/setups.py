@@ -8,12 +8,15 @@ import numpy as np
 from streamer.backends.kneron.chips import KL520, KL720, PACKINGS, Chip
 from streamer.backends.kneron.tensor import Tensor
 from streamer.core.spec import squeezed
+from streamer.models.budget import Budget
 from streamer.models.flatbuffer import Table
 
 #: A model's inputs and outputs, in the compiler's order.
 Sides = tuple[tuple[Tensor, ...], tuple[Tensor, ...]]
 
-MOST_TENSORS = 256
+MOST_TENSORS, MOST_AXES, LONGEST_NAME = 256, 16, 1024
+#: Scales, nodes and buffers, in one file. Its size is no bound, as every tensor can share one list.
+MOST_VALUES = 100_000
 #: The KL730's numbers for types.
 NUMBER_TYPES = dict(enumerate(["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4"], 1)) | {
     11: "f8"
@@ -27,22 +30,22 @@ def is_old(setup: bytes) -> bool:
     return setup.startswith(struct.pack("<I", 0x8EB5A462))
 
 
-def read_setup(chip: Chip, setup: bytes) -> Sides:
+def read_setup(chip: Chip, setup: bytes, budget: Budget) -> Sides:
     if is_old(setup):
-        return _old(chip, setup)
+        return _old(chip, setup, budget)
     root = Table.root(setup)
     if root.number(0, "I", 19840308) != 19840308:
         raise ValueError("a model's setup is of no known kind")
     return (
-        tuple(_setup_tensor(chip, table) for table in _listed(root, 2)),
-        tuple(_setup_tensor(chip, table) for table in _listed(root, 3)),
+        tuple(_setup_tensor(chip, table, budget) for table in _listed(root, 2)),
+        tuple(_setup_tensor(chip, table, budget) for table in _listed(root, 3)),
     )
 
 
-def read_kne(chip: Chip, header: Table) -> Sides:
+def read_kne(chip: Chip, header: Table, budget: Budget) -> Sides:
     return (
-        tuple(_kne_tensor(chip, table) for table in _listed(header, 1)),
-        tuple(_kne_tensor(chip, table) for table in _listed(header, 2)),
+        tuple(_kne_tensor(chip, table, budget) for table in _listed(header, 1)),
+        tuple(_kne_tensor(chip, table, budget) for table in _listed(header, 2)),
     )
 
 
@@ -50,6 +53,12 @@ def part(table: Table, slot: int) -> Table:
     if (found := table.table(slot)) is None:
         raise ValueError("a part is missing")
     return found
+
+
+def name_of(table: Table) -> str:
+    if len(name := table.text(0)) > LONGEST_NAME:
+        raise ValueError(f"a name has {len(name):,} characters")
+    return name
 
 
 def read_numbers(data: bytes, kind: int, count: int, offset: int = 0) -> tuple[float, ...]:
@@ -67,7 +76,13 @@ def _listed(table: Table, slot: int) -> list[Table]:
     return tables
 
 
-def _old(chip: Chip, setup: bytes) -> Sides:
+def _axes(table: Table, slot: int, kind: str = "i") -> tuple[int, ...]:
+    if len(numbers := table.numbers(slot, kind)) > MOST_AXES:
+        raise ValueError(f"a tensor claims {len(numbers):,} axes")
+    return numbers
+
+
+def _old(chip: Chip, setup: bytes, budget: Budget) -> Sides:
     inputs, outputs = dict[int, Tensor](), dict[int, Tensor]()
     if chip is KL520:
         h, w, c, radix, output_count = struct.unpack_from("<28x3I24xiI", setup)
@@ -80,6 +95,7 @@ def _old(chip: Chip, setup: bytes) -> Sides:
     if not (0 < input_count <= MOST_TENSORS and 0 < output_count <= MOST_TENSORS):
         raise ValueError(f"a model claims {input_count:,} inputs and {output_count:,} outputs")
     for kind, at in _nodes(chip, setup):
+        budget.spend(1)
         if kind == _INPUT:
             index, form, h, w, c, radix = struct.unpack_from("<4x5I8xi", setup, at)
             side, scale = inputs, 1.0
@@ -110,20 +126,21 @@ def _nodes(chip: Chip, setup: bytes) -> Iterator[tuple[int, int]]:
         at += 4 * words[kind]
 
 
-def _setup_tensor(chip: Chip, table: Table) -> Tensor:
-    npu_shape, axes = table.numbers(2, "i"), table.numbers(7, "i")
+def _setup_tensor(chip: Chip, table: Table, budget: Budget) -> Tensor:
+    npu_shape, axes = _axes(table, 2), _axes(table, 7)
     if len(npu_shape) != 4:
         raise ValueError(f"a tensor claims {len(npu_shape)} axes")
     pairs = part(table, 4).tables(0)
+    budget.spend(len(pairs))
     tensor = Tensor.in_groups(
         chip,
-        table.text(0),
+        name_of(table),
         chip.packing(table.number(1, "I")),
         npu_shape,
         tuple(pair.number(1, "i") for pair in pairs),
         tuple(pair.number(0, "f") for pair in pairs),
     )
-    shape = table.numbers(3, "i")
+    shape = _axes(table, 3)
     # The axis map is trusted only where the two shapes bear it out.
     if (
         len(set(axes) & {0, 1, 2, 3}) == len(axes)
@@ -134,15 +151,16 @@ def _setup_tensor(chip: Chip, table: Table) -> Tensor:
     return tensor.reshaped(shape)
 
 
-def _kne_tensor(chip: Chip, table: Table) -> Tensor:
+def _kne_tensor(chip: Chip, table: Table, budget: Budget) -> Tensor:
     fixed = part(table, 7)
-    radix = fixed.numbers(0, "b")
-    scale = read_numbers(fixed.content(1), fixed.number(3, "b"), fixed.number(2, "I"))
+    radix, packed = fixed.numbers(0, "b"), fixed.content(1)
+    budget.spend(max(len(radix), len(packed) // 4))
+    scale = read_numbers(packed, fixed.number(3, "b"), fixed.number(2, "I"))
     return Tensor.strided(
-        table.text(0),
+        name_of(table),
         chip.packing(table.number(1, "B")),
-        table.numbers(5, "i"),
-        table.numbers(6, "I"),
+        _axes(table, 5),
+        _axes(table, 6, "I"),
         radix * len(scale) if len(radix) == 1 else radix,
         scale * len(radix) if len(scale) == 1 else scale,
         table.number(12, "B"),

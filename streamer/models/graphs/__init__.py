@@ -5,21 +5,23 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from streamer.core.errors import SpecError
+from streamer.models.budget import Malformed
 from streamer.models.graphs import caffe, mace, onnx, tensorflow
 from streamer.models.graphs.network import Network
-from streamer.models.protobuf import Malformed, Message
+from streamer.models.protobuf import Message
 
 SUFFIXES = (".onnx", ".pb", ".prototxt")
-LARGEST_BYTES = 2 << 30  # the format's own limit
+LARGEST_MB = 2048  # the format's own limit
+LARGEST_TEXT_MB = 1
 
 
 def read_network(path: Path, weights: Path | None = None) -> Network:
     """`weights` is a Caffe model's .caffemodel."""
     suffix, blobs = path.suffix.lower(), {}
     if weights:
-        with _reading(weights) as content:
+        with _reading(weights, LARGEST_MB) as content:
             blobs = caffe.blob_shapes(Message(content))
-    with _reading(path) as content:
+    with _reading(path, LARGEST_TEXT_MB if suffix == ".prototxt" else LARGEST_MB) as content:
         if suffix == ".prototxt":
             network = caffe.read(content, blobs)
         elif suffix == ".onnx":
@@ -45,11 +47,11 @@ def _read_pb(root: Message) -> Network:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[bytes]:
+def _reading(path: Path, largest_mb: int) -> Iterator[bytes]:
     if not path.is_file():
         raise SpecError(f"there is no file {path}. Check the path.")
-    if path.stat().st_size > LARGEST_BYTES:
-        raise SpecError(f"{path} is over 2 GB, which its format cannot be. Check the path.")
+    if path.stat().st_size > largest_mb << 20:
+        raise SpecError(f"{path} is over {largest_mb} MB, which no such file is. Check the path.")
     try:
         yield path.read_bytes()
     except Malformed as error:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from streamer.core.spec import Shape
+from streamer.models.budget import Malformed
 from streamer.models.graphs.network import DEEPEST, Network, Node, Port, shape_from
-from streamer.models.protobuf import Malformed, Message
+from streamer.models.protobuf import Message
 
-LARGEST_BYTES = 1 << 20
+MOST_BLOBS = 32
 Block = dict[str, list[Any]]
 
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|[\w.+-]+|[^\s:,;]""")
+_NUMBER = re.compile(r"[+-]?(?:\d{1,40}+(?:\.\d*+)?|\.\d++)(?:[eE][+-]?\d++)?")
+_WORD = re.compile(r"[\w.+-]")
 _CLOSING = {"{": "}", "<": ">"}
 #: Very old files spell types as INNER_PRODUCT. These do not follow that rule.
 _OLD_TYPES = {"ABSVAL": "AbsVal", "ARGMAX": "ArgMax", "RELU": "ReLU", "TANH": "TanH", "LRN": "LRN"}
@@ -21,8 +23,6 @@ _LAYER_FIELDS = ((2, 4, 6), (100, 1, 7))
 
 
 def read(content: bytes, blobs: Mapping[str, list[Shape]]) -> Network:
-    if len(content) > LARGEST_BYTES:
-        raise Malformed("it is over 1 MB, which no .prototxt is")
     try:
         net = _Parser(content.decode("utf-8-sig")).block(None, 0)
     except UnicodeDecodeError:
@@ -54,13 +54,19 @@ def read(content: bytes, blobs: Mapping[str, list[Shape]]) -> Network:
 
 def blob_shapes(net: Message) -> dict[str, list[Shape]]:
     return {
-        layer.text(name): [
-            shape_from(blob.message(7).numbers(1) if 7 in blob else map(blob.number, (1, 2, 3, 4)))
-            for blob in layer.messages(blobs)
-        ]
+        layer.text(name): _blob_shapes(list(layer.messages(blobs)))
         for layers, name, blobs in _LAYER_FIELDS
         for layer in net.messages(layers)
     }
+
+
+def _blob_shapes(blobs: list[Message]) -> list[Shape]:
+    if len(blobs) > MOST_BLOBS:
+        raise Malformed(f"a layer has over {MOST_BLOBS} arrays of weights")
+    return [
+        shape_from(blob.message(7).numbers(1) if 7 in blob else map(blob.number, (1, 2, 3, 4)))
+        for blob in blobs
+    ]
 
 
 def _declared_inputs(net: Block) -> list[Port]:
@@ -130,11 +136,10 @@ class _Parser:
             return self.block(_CLOSING[token], depth + 1)
         if len(token) > 1 and token[0] == token[-1] and token[0] in "\"'":
             return re.sub(r"\\(.)", r"\1", token[1:-1])
-        if not re.match(r"[\w.+-]", token):
+        if _NUMBER.fullmatch(token):
+            return int(token) if token.lstrip("+-").isdecimal() else float(token)
+        if not _WORD.match(token):
             raise self._wrong("a value is missing, or lacks its closing quote")
-        for number in (int, float) if len(token) < 40 else ():
-            with suppress(ValueError):
-                return number(token)
         return {"true": True, "false": False}.get(token, token)
 
     def _scan(self) -> Iterator[str]:

@@ -3,8 +3,9 @@
 from math import isfinite
 
 from streamer.core.quantization import Quantization
+from streamer.models.budget import Malformed
 from streamer.models.graphs.network import Network, Node, Port, shape_from
-from streamer.models.protobuf import Malformed, Message
+from streamer.models.protobuf import Message
 
 _OPERATORS, _ARGUMENTS, _GRAPHS, INPUTS, _OUTPUTS = 1, 2, 3, 100, 101
 _MADE, _NAME, _TYPE, _MADE_SHAPES = 2, 3, 4, 7

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from streamer.core.quantization import Quantization
 from streamer.core.spec import Shape
-from streamer.models.protobuf import Malformed
+from streamer.models.budget import Malformed
 
 MOST_AXES, DEEPEST = 64, 32
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamer.core.spec import Shape
+from streamer.models.budget import Malformed
 from streamer.models.graphs.network import DEEPEST, Network, Node, Port, shape_from
 from streamer.models.metadata import ultralytics_metadata
-from streamer.models.protobuf import Malformed, Message
+from streamer.models.protobuf import Message
 
 GRAPH, _OPSETS, _METADATA = 7, 8, 14
 _NODES, _INITIALIZERS, _INPUTS, _OUTPUTS = 1, 5, 11, 12

@@ -18,10 +18,11 @@ from streamer.backends.kneron.ioinfo import named
 from streamer.backends.kneron.nef import parse_nef, read_nef
 from streamer.backends.kneron.report import nef_models
 from streamer.backends.kneron.results import read_header, read_outputs
-from streamer.backends.kneron.setups import read_setup
+from streamer.backends.kneron.setups import MOST_VALUES, read_setup
 from streamer.backends.kneron.tensor import Tensor
 from streamer.core.backend import ModelFile
 from streamer.core.errors import DeviceFault, SpecError
+from streamer.models.budget import Budget
 from streamer.models.flatbuffer import DAMAGED
 from tests.backends.kneron.nefs import IOINFO, NAMELESS, X, echo, model, tensor, write_nef
 from tests.backends.kneron.recordings import FOLDER, every_case, nef_of, recorded
@@ -195,6 +196,8 @@ def test_a_large_file_of_another_kind_is_not_held_in_memory(frugal):
         ({}, {1: 4}, 'how a KL720 sends "y" in layout 4W4C8B is unknown'),
         ({}, {2: [1, 2**30, 2**30, 9]}, "claims the shape"),
         ({}, {2: [1, -2, -3, 9]}, "claims the shape"),
+        ({}, {3: [1] * 17}, "claims 17 axes"),
+        ({}, {0: "n" * 2000}, "a name has 2,000 characters"),
         ({}, {4: {0: [{0: 0.0}]}}, "scale is out of range"),
     ],
 )
@@ -202,6 +205,23 @@ def test_a_model_that_cannot_run_is_refused(header, output, message, frugal):
     path = write_nef("a.nef", model(7, X, [tensor("y", (1, 4), changes=output)]), header=header)
     with pytest.raises(SpecError, match=f"a.nef.*{message}"):
         describe(path)
+
+
+def test_the_limit_on_scales_is_for_the_whole_file(monkeypatch):
+    """Tensors can share one list, so a small file could ask for hundreds of millions."""
+    monkeypatch.setattr("streamer.backends.kneron.nef.MOST_VALUES", 100)
+    wide = [tensor("y", (1, 40), radix=range(40))]
+    assert len(read_nef(write_nef("a.nef", *(model(id, X, wide) for id in (1, 2)))).models) == 2
+    with pytest.raises(SpecError, match="too large to read"):
+        read_nef(write_nef("a.nef", *(model(id, X, wide) for id in (1, 2, 3))))
+
+
+@recorded
+@every_case
+def test_every_kind_of_description_counts_towards_the_limit(case, monkeypatch):
+    monkeypatch.setattr("streamer.backends.kneron.nef.MOST_VALUES", 1)
+    with pytest.raises(SpecError, match="too large to read"):
+        read_nef(nef_of(case))
 
 
 def spoiled(content, within, rounds):
@@ -220,7 +240,9 @@ def test_no_wrong_word_in_a_description_gives_a_stray_error(case):
     for content in spoiled((setup := nef.models[0].setup) or nef.content, 2000, 300):
         try:
             sides = (
-                read_setup(nef.chip, content) if setup else [parse_nef(content).models[0].inputs]
+                read_setup(nef.chip, content, Budget(MOST_VALUES))
+                if setup
+                else [parse_nef(content).models[0].inputs]
             )
         except (SpecError, *DAMAGED):
             refused += 1
