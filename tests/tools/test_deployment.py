@@ -1,11 +1,14 @@
 """`streamer init --from`. No address or URL in these files is ever contacted."""
 
+import re
+import shlex
 import shutil
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from streamer import load
 from streamer.core.errors import SpecError
@@ -37,22 +40,40 @@ def imported(*files):
     return tomllib.loads(from_deployment(files).text)
 
 
-def test_the_imported_pipeline_runs_and_agrees_with_its_source_model():
-    from PIL import Image
+def printed_commands(file):
+    lines = re.findall(r"^#   streamer (.*)", text_of(file), re.MULTILINE)
+    return [shlex.split(line.replace("FILES", "a.png")) for line in lines]
 
+
+@pytest.fixture
+def converted():
+    """What MACE's converter leaves, and a picture."""
     shutil.copytree(TINY, "build/tiny/model")
     shutil.copy(TINY / "tiny.onnx", ".")
     install("build/tiny/_tmp/host/mace_run_static", "mace_run")
     Image.fromarray(np.random.default_rng(0).integers(0, 255, (8, 8, 3), "u1")).save("a.png")
+
+
+def test_the_printed_commands_run_and_the_model_agrees_with_its_source(converted):
     assert "To do" not in streamer("init", "--from", changed()).stderr
     assert "already here" in streamer("init", "--from", "tiny.yml", status=2).stderr
-    streamer("run", "tiny.toml", "--input", "a.png")
-    converted = records(text_of("tiny.jsonl"))[0]["tensors"]
-    key, _, model = text_of("tiny.toml").partition("--against ")[2].split()[0].partition("=")
-    load("tiny.toml", inputs=["a.png"], set={key: model}).run()
-    source = records(text_of("tiny.jsonl"))[0]["tensors"]
-    assert np.allclose(converted["prob"], source["prob"], atol=1e-6)
-    assert np.allclose(converted["feat:0"], np.transpose(source["feat:0"], (1, 2, 0)), atol=1e-5)
+    run, compare = printed_commands("tiny.toml")
+    streamer(*run)
+    assert list(records(text_of("tiny.jsonl"))[0]["tensors"]) == ["prob", "feat:0"]
+    rows = [line.split() for line in streamer(*compare).stdout.splitlines()[2:4]]
+    errors = {row[0]: float(row[5]) for row in rows}
+    assert errors["prob"] < 1e-6 and errors["feat:0"] < 1e-5
+
+
+def test_the_printed_commands_name_the_camera_among_several_sources(converted):
+    graphs.mace_sum("sums.pb")
+    np.savez("sums_inputs.npz", x=np.ones((1, 4), "f4"))
+    sums = "  sums: { runtime: cpu, subgraphs: [{ input_shapes: '1,4', output_shapes: '1,4' }] }"
+    file = changed(("models:", f"models:\n{sums}"))
+    Path("tiny.toml").write_text(from_deployment([file]).text)
+    run, compare = printed_commands("tiny.toml")
+    assert run == ["run", "tiny.toml", "--input", "camera=a.png"]
+    assert "feat:0" in streamer(*compare).stdout
 
 
 def test_every_real_file_imports_and_lacks_only_its_converted_model(shared):
@@ -145,6 +166,8 @@ def test_input_ranges_give_mean_and_std():
         (("[host]", "{a: b}"), "target_abis must be text"),
         (("tiny.onnx", "${UNSET}/m.onnx"), "environment variable UNSET"),
         (("e5b53d22", ""), "SHA-256"),
+        (("[host]", f"[{'host,' * 101}]"), "target_abis has over 100 entries"),
+        (("  tiny:", "  a.b: &m {subgraphs: [{}]}\n  a_b: *m\n  tiny:"), "both be called a_b"),
         (("[host]", "[" * 1000), "not YAML"),
     ],
 )

@@ -42,7 +42,7 @@ def from_deployment(paths: Sequence[Path], name: str | None = None) -> Started:
     if len(deployments) > 1:
         raise SpecError("a pipeline starts from one deployment file. Give the others in turn.")
     boards = {
-        bare(board): section
+        board: section
         for file in files
         if "devices" in file.values
         for board, section in file.sections("devices").items()
@@ -62,7 +62,8 @@ class _Importer:
         self._file, self._pipeline = shlex.quote(started.file_name), PipelineText()
         self._library = deployment.text("library_name", "model")
         self._abis = [abi.lower() for abi in deployment.texts("target_abis")]
-        self._commands: list[str] = []
+        #: For each model with an ONNX source, the setting that puts that in its place.
+        self._comparisons: list[str] = []
 
     def text(self) -> str:
         deployment = self._deployment
@@ -70,12 +71,21 @@ class _Importer:
             self._notes.append("set model_graph_format and model_data_format to file, to convert.")
         models = deployment.sections("models")
         runtimes = {name: self._runtime(model) for name, model in models.items()}
+        used = dict.fromkeys(runtimes.values())
+        devices = {each: self._add_devices(each, f"_{each}" * (len(used) > 1)) for each in used}
         for name, model in models.items():
-            suffix = f"_{runtimes[name]}" if len(set(runtimes.values())) > 1 else ""
-            self._add_model(name, model, self._add_devices(runtimes[name], suffix))
-        run = f"streamer run {self._file} --input FILES"
-        commands = [f"  {command}" for command in (run, *self._commands)]
-        return self._pipeline.text([f"Started from {deployment.file.name}.", "", *commands])
+            self._add_model(name, model, devices[runtimes[name]])
+        return self._pipeline.text([f"Started from {deployment.file.name}.", "", *self._commands()])
+
+    def _commands(self) -> list[str]:
+        """Among several sources, --input must name one, and only the camera lacks a file."""
+        sources, given = self._pipeline.names("sources"), self._file
+        if len(sources) == 1:
+            given += " --input FILES"
+        elif "camera" in sources:
+            given += " --input camera=FILES"
+        comparisons = (f"  streamer compare {given} --against {each}" for each in self._comparisons)
+        return [f"  streamer run {given}", *comparisons]
 
     def _runtime(self, model: Section) -> str | None:
         if (given := model.text("runtime").lower()) and given not in _RUNTIMES:
@@ -90,8 +100,8 @@ class _Importer:
         def add(name: str, abi: str, **where: str | None) -> str:
             program = self._program(abi)
             table = {"type": "mace", "mace_run": program, **where, "runtime": runtime}
-            self._pipeline.add("devices", name + suffix, table)
-            return name + suffix
+            self._pipeline.add("devices", name := bare(name + suffix), table)
+            return name
 
         socs = {soc.lower() for soc in self._deployment.texts("target_socs")} - {"all", "random"}
         suitable = []
@@ -141,10 +151,7 @@ class _Importer:
         self._pipeline.add("models", name, table, comment if picture else "")
         if model.text("platform").lower() == "onnx":
             self._pipeline.add("models", f"{name}_source", self._source(model) | scaling)
-            against = f"flows.{name}.infer.model={name}_source"
-            self._commands.append(
-                f"streamer compare {self._file} --input FILES --against {against}"
-            )
+            self._comparisons.append(f"flows.{name}.infer.model={name}_source")
         scores = len(outputs) == 1 and sum(size > 1 for size in outputs[0]) == 1
         self._add_flow(name, bool(picture), scores)
 
@@ -153,7 +160,7 @@ class _Importer:
         arrays = {"type": "tensor_file", "path": f"{name}_inputs.npz"}
         add("sources", source, {"type": "camera"} if picture else arrays)
         if not picture:
-            self._notes.append(f"put each input's frames in {arrays['path']}, or give --input.")
+            self._notes.append(f"put each input's frames in {arrays['path']}, or change that path.")
         stages = [
             *([{"type": "resize"}] if picture else []),
             {"type": "infer", "model": name},

@@ -9,7 +9,9 @@ from typing import Any
 
 from streamer.core.errors import SpecError, require
 
-LARGEST_BYTES = 1 << 18
+LARGEST_BYTES = 1 << 16
+#: An alias repeats any part for a few bytes, so the size alone does not bound the work.
+MOST_ITEMS = 100
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -23,7 +25,7 @@ class Section:
 
     def texts(self, key: str) -> list[str]:
         """One value may stand for a list of one."""
-        given = self.values.get(key) or []
+        given = self._given(key) or []
         items = given if isinstance(given, list) else [given]
         if not all(isinstance(item, str) for item in items):
             raise self.wrong(key, "must be text, or a list of texts.")
@@ -36,7 +38,7 @@ class Section:
 
     def sections(self, key: str) -> dict[str, "Section"]:
         """Those of a mapping by their names, or of a list by their numbers."""
-        given = self.values.get(key)
+        given = self._given(key)
         items = dict(enumerate(given)) if isinstance(given, list) else given
         if not items or not isinstance(items, dict):
             raise self.wrong(key, "is missing or empty. Check its spelling and indentation.")
@@ -51,13 +53,18 @@ class Section:
     def wrong(self, key: str, why: str) -> SpecError:
         return SpecError(f"{self.file}: {self.place}{key} {why}")
 
+    def _given(self, key: str) -> Any:
+        if isinstance(given := self.values.get(key), list | dict) and len(given) > MOST_ITEMS:
+            raise self.wrong(key, f"has over {MOST_ITEMS} entries. Leave some out.")
+        return given
+
 
 def read_yaml(path: Path) -> Section:
     yaml = require("yaml", "mace")
     if not path.is_file():
         raise SpecError(f"there is no file {path}. Check the path.")
     if path.stat().st_size > LARGEST_BYTES:
-        raise SpecError(f"{path} is over 256 KB, which no deployment file is. Check the path.")
+        raise SpecError(f"{path} is over 64 KB, which no deployment file is. Check the path.")
     try:
         text = _VARIABLE.sub(lambda m: os.environ.get(m[1], m[0]), path.read_text("utf-8-sig"))
         # This loader leaves every value as text, so that a name such as 010 stays as it is.

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from streamer.core.errors import SpecError
 from streamer.core.text import printable
 
 
@@ -19,7 +20,11 @@ class PipelineText:
         lines = [f"# {printable(comment)}"] if comment else []
         lines.append(f"[{kind}.{name}]")
         lines += [f"{key} = {_toml(value)}" for key, value in values.items() if value is not None]
-        self._tables[kind][name] = "\n".join(lines)
+        if self._tables[kind].setdefault(name, table := "\n".join(lines)) != table:
+            raise SpecError(f"two {kind} would both be called {name}. Rename one in the YAML file.")
+
+    def names(self, kind: str) -> list[str]:
+        return list(self._tables[kind])
 
     def text(self, heading: list[str]) -> str:
         tables = (table for kind in self._tables.values() for table in kind.values())
