@@ -10,12 +10,12 @@ from streamer.config.library import backend_for
 from streamer.config.registry import BACKEND_FOR_SUFFIX, find
 from streamer.core.backend import ModelFile
 from streamer.core.errors import SpecError
-from streamer.core.spec import TensorSpec
 from streamer.models import graphs
 from streamer.models.builtin import builtin_path
 from streamer.models.fetch import FileTable, sha256_of
 from streamer.models.graphs.network import Port
 from streamer.models.om import read_om_header
+from streamer.models.report import tensor_report
 from streamer.tools.targets import check_target
 
 Report = dict[str, Any]
@@ -37,26 +37,6 @@ def inspect_model(name: str, target: str | None = None) -> Report:
         "models": models,
     }
     return report | {"target": check_target(target, path, models[0])} if target else report
-
-
-def tensor_report(tensor: TensorSpec | Port) -> dict[str, Any]:
-    """A scale and zero point are numbers, or lists along `axis`."""
-    quantization: dict[str, Any] | None = None
-    if (given := tensor.quantization) and len(given.scale) == 1:
-        quantization = {"scale": given.scale[0], "zero_point": given.zero_point[0]}
-    elif given:
-        axis = given.axis + len(tensor.shape or ())
-        quantization = {
-            "scale": list(given.scale),
-            "zero_point": list(given.zero_point),
-            "axis": axis,
-        }
-    return {
-        "name": tensor.name,
-        "shape": None if tensor.shape is None else list(tensor.shape),
-        "dtype": tensor.dtype,
-        "quantization": quantization,
-    }
 
 
 def _from_runtime(path: Path) -> list[Report]:

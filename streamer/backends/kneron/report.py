@@ -7,6 +7,7 @@ from typing import Any
 from streamer.backends.kneron.ioinfo import named
 from streamer.backends.kneron.nef import read_nef
 from streamer.backends.kneron.tensor import Tensor
+from streamer.models.report import tensor_report
 
 
 def nef_models(path: Path) -> list[dict[str, Any]]:
@@ -24,20 +25,7 @@ def nef_models(path: Path) -> list[dict[str, Any]]:
 
 def _tensor(tensor: Tensor) -> dict[str, Any]:
     """`radix` and `scale` are Kneron's: real = stored / (scale x 2^radix)."""
-    quantization: dict[str, Any] | None = None
-    if (given := tensor.spec.quantization) and len(given.scale) == 1:
-        quantization = {"scale": given.scale[0], "zero_point": 0}
-    elif given:
-        quantization = {
-            "scale": list(given.scale),
-            "zero_point": list(given.zero_point),
-            "axis": tensor.quantized_axis,
-        }
-    return {
-        "name": tensor.name,
-        "shape": list(tensor.shape),
-        "dtype": tensor.spec.dtype,
-        "quantization": quantization,
+    return tensor_report(tensor.spec) | {
         "layout": tensor.packing.name,
         "radix": _one_or_each(tensor.radix),
         "scale": _one_or_each(tensor.scale),
