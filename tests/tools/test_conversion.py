@@ -165,6 +165,12 @@ def test_a_request_that_cannot_work_runs_nothing(options, expected):
     assert not calls_of(program)
 
 
+def test_the_option_that_is_asked_for_can_be_pasted():
+    with pytest.raises(SpecError) as caught:
+        to_om(graphs.custom_onnx("m.onnx", {AWKWARD: [-1]}), dry_run=True)
+    assert shlex.split(str(caught.value))[-2:] == ["--input-shape", f"{AWKWARD}:?"]
+
+
 @pytest.mark.parametrize("opset", [9, 19])
 def test_an_unsupported_opset_is_reported_before_anything_runs(opset):
     program, model = atc(), graphs.custom_onnx("m.onnx", opset=opset)

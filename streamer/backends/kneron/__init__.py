@@ -1,6 +1,7 @@
 """Kneron's USB dongles, over pyusb, with no library of Kneron's."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -156,9 +157,10 @@ def _only_nef(models: Sequence[ModelFile]) -> Nef:
         if other.content != first.content:
             way_out = COMPILE_TOGETHER
             if first.chip is other.chip is KL720:
+                files = shlex.join(str(nef.path) for nef in (first, *others))
                 way_out = (
-                    f"Combine them with `streamer convert {first.path} {other.path} --to nef "
-                    "-o both.nef`, and pick each model by id."
+                    f"Combine them with `streamer convert {files} --to nef -o both.nef`, and pick "
+                    "each model by id."
                 )
             raise SpecError(
                 f"a dongle holds one NEF at a time, and this one is given {first.path.name} and "

@@ -1,6 +1,7 @@
 """The shape of each input: from the model, or from the user, and never a guess."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 
 from streamer.core.errors import SpecError, unknown
@@ -60,4 +61,4 @@ def _checked(port: Port, text: str) -> Shape:
 
 def _question(port: Port) -> str:
     sizes = ",".join(str(size) if size > 0 else "?" for size in port.shape or ()) or "?,?,..."
-    return f"--input-shape {port.name}:{sizes}"
+    return f"--input-shape {shlex.quote(port.name)}:{sizes}"

@@ -5,9 +5,11 @@ from pathlib import Path
 import flatbuffers
 import pytest
 
+from streamer.backends.kneron import Kneron
 from streamer.backends.kneron.combine import combine, nef_content
 from streamer.backends.kneron.nef import read_nef
 from streamer.backends.kneron.report import nef_models
+from streamer.core.backend import ModelFile
 from streamer.core.errors import SpecError
 from tests.backends.kneron.nefs import IOINFO, NAMELESS, X, echo, model, write_nef
 from tests.backends.kneron.recordings import nef_of, recorded
@@ -50,6 +52,12 @@ def test_a_combined_file_keeps_its_names_and_says_that_it_is_untested():
     assert nef_models(output) == nef_models(paths[0]) + nef_models(paths[1])
     assert [each["name"] for each in nef_models(output)[0]["outputs"]] == ["boxes", "scores"]
     assert len(list(output.parent.iterdir())) == 3
+
+
+def test_the_advice_to_combine_names_every_file_as_a_shell_needs_it():
+    files = [ModelFile(write_nef(f"my {id}.nef", echo(id))) for id in (1, 2, 3)]
+    with pytest.raises(SpecError, match=r"convert 'my 1.nef' 'my 2.nef' 'my 3.nef' --to nef"):
+        Kneron().check(files)
 
 
 @recorded
