@@ -4,19 +4,23 @@ Any bytes must give a result or a `StreamerError`. A first byte picks among a pa
 """
 
 import json
+import struct
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from streamer.backends.kneron.nef import read_nef
+from streamer.backends.kneron.nef import RECORD, read_nef
 from streamer.backends.kneron.report import nef_models
+from streamer.backends.kneron.setups import part
 from streamer.core.errors import StreamerError
 from streamer.core.source import Reading
 from streamer.models.builtin import builtin_path
+from streamer.models.flatbuffer import DAMAGED, Table
 from streamer.models.graphs import read_network
 from streamer.models.labels import read_labels
 from streamer.models.metadata import tflite_metadata
@@ -25,6 +29,7 @@ from streamer.remote import wire
 from streamer.sources.replay import Recording
 from streamer.tools.evaluation.coco import read_instances
 from streamer.tools.evaluation.marks import read_marks
+from tests.backends.kneron.nefs import write_nef
 from tests.support import onnx_models
 from tests.support.data import SHARED, tone, write_sound
 from tests.support.messages import encoded
@@ -61,11 +66,26 @@ def shared(*patterns):
 
 
 def nef(path):
-    """With the checksum mended, as otherwise nothing behind it would be reached."""
+    """With both checksums mended, as otherwise nothing behind them would be reached."""
     content = path.read_bytes()[:-4]
+    with suppress(*DAMAGED):
+        binaries = part(Table.root(content), 3)
+        fw_info, models = bytearray(binaries.content(0)), binaries.content(1)
+        at = 8 + RECORD.size * struct.unpack_from("<I", fw_info)[0]
+        struct.pack_into("<2I", fw_info, at, len(models), zlib.crc32(models))
+        content = content.replace(binaries.content(0), fw_info)
     path.write_bytes(content + zlib.crc32(content).to_bytes(4, "little"))
     read_nef(path)
     nef_models(path)
+
+
+def nefs():
+    """Real files have the old setups, but are too large with their weights."""
+    for number, path in enumerate(shared("models_*.nef")):
+        real = read_nef(path)
+        models = [replace(model, commands=b"", weights=b"") for model in real.models]
+        yield write_nef(f"{number}.nef", *models, header={1: int(real.chip.name == "KL720")})
+    yield from (write_nef("a.nef"), *shared("*.nef"))
 
 
 def replay(path):
@@ -100,7 +120,7 @@ _COCO = {
 _PROTOTXT = 'input: "x" input_dim: [1, 3] layer { name: "a" type: "ReLU" bottom: "x" top: "y" }'
 
 PARSERS = {
-    "nef": Parser(nef, (".nef",), lambda: [written("a.nef", bytes(64)), *shared("*.nef")]),
+    "nef": Parser(nef, (".nef",), lambda: list(nefs())),
     "om": Parser(read_om_header, (".om",), lambda: [written("a.om", b"IMOD" + bytes(252))]),
     "protobuf": Parser(
         read_network,
@@ -108,7 +128,7 @@ PARSERS = {
         lambda: [
             Path(onnx_models.accumulator("a.onnx")),
             written("a.prototxt", _PROTOTXT),
-            *shared("*.pb", "*.prototxt"),
+            *shared("*.onnx", "*.pb", "*.prototxt"),
         ],
     ),
     "tflite": Parser(
