@@ -46,10 +46,11 @@ class Parser(NamedTuple):
 
     def feed(self, content: bytes) -> None:
         if content:
-            path = Path(f"given{self.suffixes[content[0] % len(self.suffixes)]}")
-            path.write_bytes(content[1:])
             with suppress(StreamerError):
-                self.read(path)
+                self.read(self.saved(content))
+
+    def saved(self, content: bytes) -> Path:
+        return written(f"given{self.suffixes[content[0] % len(self.suffixes)]}", content[1:])
 
     def corpus(self) -> list[bytes]:
         small = (path for path in self.seeds() if path.stat().st_size <= LARGEST_SEED)
