@@ -1,12 +1,16 @@
 """Class names, from files as people save them."""
 
 import csv
+import io
 import re
+from itertools import islice
 from pathlib import Path
 
 from streamer.core.errors import SpecError
 
 LARGEST_BYTES = 16 << 20
+MOST_LABELS = 1_000_000
+_MOST_TITLE_LINES = 50
 _NUMBERED = re.compile(r"(\d{1,6})[\s:]+(\S.*)")
 _NAME_COLUMNS = ("display_name", "label", "name", "class_name", "class")
 _ID_COLUMNS = ("index", "id", "class_id")
@@ -22,9 +26,15 @@ def read_labels(path: Path) -> tuple[str, ...]:
         raise SpecError(f"{path} is over 16 MB, which no labels file is. Check the path.")
     try:
         text = path.read_text("utf-8-sig")
+        labels = _from_table(text) if path.suffix.lower() == ".csv" else labels_from_lines(text)
     except UnicodeDecodeError:
         raise SpecError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    labels = _from_table(text, path) if path.suffix.lower() == ".csv" else labels_from_lines(text)
+    except csv.Error as error:
+        raise SpecError(
+            f"{path} cannot be read as CSV: {error}. Put a name with a comma between double quotes."
+        ) from None
+    except SpecError as error:
+        raise SpecError(f"{path}: {error}") from None
     if not labels:
         raise SpecError(f"{path} holds no labels. Put one on each line.")
     return labels
@@ -32,7 +42,7 @@ def read_labels(path: Path) -> tuple[str, ...]:
 
 def labels_from_lines(text: str) -> tuple[str, ...]:
     # A blank line between names keeps its place, as some models leave ids unused.
-    lines = [line.strip() for line in text.strip().splitlines()]
+    lines = [line.strip() for line in _lines(text.strip())]
     numbered = [_NUMBERED.fullmatch(line) for line in lines if line]
     by_id = {int(match[1]): match[2] for match in numbered if match}
     if len(by_id) == len(numbered) and 0 in by_id:
@@ -40,26 +50,37 @@ def labels_from_lines(text: str) -> tuple[str, ...]:
     return tuple(line or str(i) for i, line in enumerate(lines))
 
 
-def _from_table(text: str, path: Path) -> tuple[str, ...]:
-    lines = text.splitlines(keepends=True)
-    for first, line in enumerate(lines):  # a title may stand above the header
+def _from_table(text: str) -> tuple[str, ...]:
+    lines = _lines(text)
+    for first, line in enumerate(lines[:_MOST_TITLE_LINES]):
         separator = max(",;\t", key=line.count)
         header = [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator), [])]
         if name := next((column for column in _NAME_COLUMNS if column in header), None):
-            table = csv.DictReader(lines[first + 1 :], header, restval="", delimiter=separator)
-            rows = [row for row in table if any(row[column].strip() for column in header)]
             column = next((column for column in _ID_COLUMNS if column in header), None)
-            ids = [row[column].strip() for row in rows] if column else []
+            ids, names = [], []
+            for cells in csv.reader(lines[first + 1 :], delimiter=separator, strict=True):
+                if "".join(cells[len(header) :]).strip():
+                    raise csv.Error(f"the row that begins {cells[0][:40]!r} has too many cells")
+                if "".join(cells).strip():
+                    row = dict(zip(header, map(str.strip, cells), strict=False))
+                    ids.append(row.get(column, "") if column else "")
+                    names.append(row.get(name, ""))
+            if not any(names):
+                return ()
             if "0" in ids and all(re.fullmatch(r"\d{1,6}", each) for each in ids):
-                return labels_by_id(
-                    {int(i): row[name].strip() for i, row in zip(ids, rows, strict=True)}
-                )
-            return tuple(row[name].strip() for row in rows)
+                return labels_by_id(dict(zip(map(int, ids), names, strict=True)))
+            return labels_by_id(dict(enumerate(names)))
     if re.search("[,;\t]", text):
-        raise SpecError(
-            f"{path} has no column of names. Head one with: {', '.join(_NAME_COLUMNS)}."
-        )
+        raise SpecError(f"it has no column of names. Head one with: {', '.join(_NAME_COLUMNS)}.")
     return labels_from_lines(text)
+
+
+def _lines(text: str) -> list[str]:
+    """Not `splitlines`, which also breaks at characters that an editor shows within a line."""
+    lines = list(islice(io.StringIO(text, newline=None), MOST_LABELS + 1))
+    if len(lines) > MOST_LABELS:
+        raise SpecError(f"it is past the limit of {MOST_LABELS:,} lines. Check the path.")
+    return lines
 
 
 def _column_name(cell: str) -> str:
@@ -67,4 +88,4 @@ def _column_name(cell: str) -> str:
 
 
 def labels_by_id(by_id: dict[int, str]) -> tuple[str, ...]:
-    return tuple(by_id.get(i, str(i)) for i in range(max(by_id) + 1))
+    return tuple(by_id.get(i) or str(i) for i in range(max(by_id) + 1))

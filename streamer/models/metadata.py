@@ -8,16 +8,16 @@ import zlib
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from streamer.core.errors import SpecError
 from streamer.core.pixels import Normalisation
 from streamer.core.secrets import log
 from streamer.models.flatbuffer import DAMAGED, Table
-from streamer.models.labels import LARGEST_BYTES, labels_by_id, labels_from_lines
+from streamer.models.labels import LARGEST_BYTES, MOST_LABELS, labels_by_id, labels_from_lines
 
 # Slots of TFLite's schemas, and the values that matter here.
 _MODEL_BUFFERS, _MODEL_METADATA = 4, 6
 _SUBGRAPHS, _INPUTS, _OUTPUTS, _PROCESS_UNITS, _FILES = 3, 2, 3, 4, 6
 _NORMALISATION, _LABEL_FILES = 1, (2, 3)
-_MOST_CLASSES = 1_000_000
 
 
 class Metadata(NamedTuple):
@@ -41,7 +41,7 @@ def tflite_metadata(model: bytes) -> Metadata:
                     )
             if "metadata.json" in names:
                 return ultralytics_metadata(json.loads(archive.read("metadata.json"))["names"])
-    except (*DAMAGED, LookupError, TypeError, RuntimeError, EOFError, zlib.error):
+    except (*DAMAGED, LookupError, TypeError, RuntimeError, EOFError, SpecError, zlib.error):
         log.warning("a model's metadata is damaged, and is ignored. Give its labels, mean and std.")
     return Metadata((), normalisation)
 
@@ -51,7 +51,7 @@ def ultralytics_metadata(names: Any) -> Metadata:
     try:
         names = ast.literal_eval(names) if isinstance(names, str) else names
         pairs = enumerate(names) if isinstance(names, list) else names.items()
-        by_id = {int(i): str(name) for i, name in pairs if int(i) < _MOST_CLASSES}
+        by_id = {int(i): str(name) for i, name in pairs if int(i) < MOST_LABELS}
         return Metadata(labels_by_id(by_id), Normalisation(std=(255.0,)))
     except Exception:  # literal_eval alone has six kinds, MemoryError among them
         return Metadata()

@@ -32,15 +32,30 @@ def test_files_as_people_save_them(name, text):
     assert read_labels(Path(name)) == ("yes", "caf\u00e9, bar", "3 d")
 
 
-@pytest.mark.parametrize("text", ["0 person\n2 car", "person\n\ncar"])
-def test_an_unused_id_keeps_its_place(text):
-    Path("a.txt").write_text(text)
-    assert read_labels(Path("a.txt")) == ("person", "1", "car")
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "0 person\n2 car"),
+        ("a.txt", "person\n\ncar"),
+        ("a.csv", "id,name\n0,person\n1,\n2,car"),
+    ],
+)
+def test_an_unused_id_keeps_its_place(name, text):
+    Path(name).write_text(text)
+    assert read_labels(Path(name)) == ("person", "1", "car")
+
+
+def test_only_a_line_ending_ends_a_label():
+    Path("a.txt").write_bytes("a\u2028b\rc\x85d\r\ne".encode())
+    assert read_labels(Path("a.txt")) == ("a\u2028b", "c\x85d", "e")
 
 
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
+        ("a.csv", b"id,name\n0,\n1,\n", "holds no labels"),
+        ("a.csv", b"id,name\n0,tench, Tinca tinca\n", "row that begins '0' has too many cells"),
+        ("a.csv", b'id,name\n0,"yes\n1,no\n', "cannot be read as CSV"),
         ("a.txt", b"\n", "holds no labels"),
         ("a.txt", "yes".encode("utf-16"), "Save it as UTF-8"),
         ("a.csv", b"0,yes\n1,no\n", "no column of names"),
