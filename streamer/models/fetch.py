@@ -2,7 +2,9 @@
 
 import os
 import re
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Annotated
@@ -17,6 +19,9 @@ __all__ = ["FileTable", "Progress", "cache_folder", "sha256_of"]
 Progress = Callable[[str, int, int], object]
 
 TIMEOUT_S = 30
+LARGEST_BYTES = 4 << 30
+#: A partial download that has not grown for this long was left by a process that was killed.
+ABANDONED_S = 3600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,11 +82,15 @@ class FileTable:
         import pooch
 
         def download(url: str, temporary: str, owner: object) -> None:
-            bar = _Bar(self.file_name, progress) if progress else False
+            bar = _Bar(self.file_name, progress or (lambda *_: None))
             pooch.HTTPDownloader(bar, _CHUNK, timeout=TIMEOUT_S)(url, temporary, owner)
             if (found := sha256_of(Path(temporary))) != wanted:
                 raise SpecError(_mismatch(f"the download from {url}", found, wanted))
 
+        for partial in target.parent.glob("tmp*"):  # pooch renames one only once it is whole
+            with suppress(OSError):
+                if partial.suffix == "" and time.time() - partial.stat().st_mtime > ABANDONED_S:
+                    partial.unlink()
         pooch.get_logger().setLevel("ERROR")  # it would print the URL, credentials and all
         pooch.retrieve(
             self.url, f"sha256:{wanted}", target.name, target.parent, downloader=download
@@ -125,6 +134,11 @@ class _Bar:
 
     def update(self, count: int) -> None:
         self.done += count
+        if max(self.done, self.total) > LARGEST_BYTES:
+            raise SpecError(
+                f"{self.name} is past the limit of 4 GB for a download. "
+                "Check url, or fetch the file yourself and give its path."
+            )
         self.report(self.name, min(self.done, self.total or self.done), self.total)
 
     def reset(self) -> None:

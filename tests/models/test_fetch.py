@@ -1,10 +1,14 @@
 import hashlib
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from streamer import SpecError
 from streamer.models.fetch import FileTable
+from tests.support.running import TONES, started, wait_until, write_pipeline
 from tests.support.servers import http_server, reply
 
 CONTENT = bytes(range(256)) * 1000
@@ -55,6 +59,42 @@ def test_a_bad_download_is_explained_without_credentials_and_not_kept(respond, e
         FileTable(url=f"http://me:hunter2@{address}/m.tflite?token=abc123", sha256=SHA256).locate()
     assert "hunter2" not in str(raised.value) and "abc123" not in str(raised.value)
     assert cached() == []
+
+
+def test_a_killed_download_leaves_no_model_and_its_remains_are_cleared_later():
+    killed = threading.Event()
+
+    def respond(request):
+        if killed.is_set():
+            return reply(request, CONTENT)
+        reply(request, CONTENT[:200_000], length=len(CONTENT))
+        return killed.wait(50)
+
+    with http_server(respond) as address:
+        table = FileTable(url=f"http://{address}/m.tflite", sha256=SHA256)
+        download = ('path = "tones.tflite"', f'url = "{table.url}"\nsha256 = "{SHA256}"')
+        with started("check", write_pipeline(TONES, download)):
+            (partial,) = wait_until(lambda: [path for path in cached() if path.stat().st_size], 50)
+        killed.set()
+        assert cached() == [partial] and partial.name != "m.tflite"
+        os.utime(partial, (0, 0))
+        assert table.locate().read_bytes() == CONTENT
+    assert [path.name for path in cached()] == ["m.tflite"]
+
+
+def test_downloads_at_the_same_time_each_get_the_whole_file():
+    halfway = threading.Barrier(4, timeout=20)
+
+    def respond(request):
+        reply(request, CONTENT[:100_000], length=len(CONTENT))
+        halfway.wait()
+        request.wfile.write(CONTENT[100_000:])
+
+    with http_server(respond) as address, ThreadPoolExecutor(4) as pool:
+        table = FileTable(url=f"http://{address}/m.tflite", sha256=SHA256)
+        found = list(pool.map(lambda _: table.locate().read_bytes(), range(4)))
+    assert found == [CONTENT] * 4
+    assert [path.name for path in cached()] == ["m.tflite"]
 
 
 def test_a_file_of_that_name_and_hash_in_the_model_path_is_used(monkeypatch):
