@@ -95,7 +95,7 @@ def _checked(key: str, raw: Any, hint: Any, folder: Path) -> Any:
         could_be_pin = secret.isdigit() and len(secret) > 3
         if could_be_pin or not isinstance(checked, int | float):
             conceal(secret, name)
-    return _anchored(checked, folder)
+    return _anchored(key, checked, folder)
 
 
 def _why(error: ValueError, value: Any, hint: Any, secret: bool) -> str:
@@ -137,13 +137,27 @@ def _was_typed(value: Any) -> bool:
     return isinstance(value, Typed)
 
 
-def _anchored(value: Any, folder: Path) -> Any:
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    if isinstance(value, Path | PathTemplate):
+        _check_slashes(key, str(value), folder)
     if isinstance(value, PathTemplate):
         return value.under(folder)
     if isinstance(value, Path) and str(value) != "-":
         return builtin_path(str(value)) or folder / value.expanduser()
     if type(value) is dict:
-        return {key: _anchored(item, folder) for key, item in value.items()}
+        return {name: _anchored(key, item, folder) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_anchored(item, folder) for item in value)
+        return type(value)(_anchored(key, item, folder) for item in value)
     return value
+
+
+def _check_slashes(key: str, path: str, folder: Path) -> None:
+    if os.path.lexists(folder / path):
+        return
+    if re.search(r"[\b\t\n\f\r]", path):
+        raise SpecError(
+            f"{key} holds a control character: between double quotes, backslashes make one of "
+            r"\b, \t, \n, \f and \r. Use forward slashes."
+        )
+    if "\\" in path and os.sep == "/":
+        raise SpecError(f"{key} has backslashes, which only Windows takes. Use forward slashes.")

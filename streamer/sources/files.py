@@ -35,8 +35,7 @@ class FileSource(Source):
         if path == STANDARD_INPUT:
             return [path]
         if not (matches := [path] if os.path.lexists(path) else _glob(path)):
-            hint = " Use forward slashes." if "\\" in str(path) and os.sep == "/" else ""
-            raise SpecError(f"there is no file at {path}. Check the path.{hint}")
+            raise SpecError(f"there is no file at {path}. Check the path.")
         files = [
             file for each in matches for file in (self._walk(each) if each.is_dir() else [each])
         ]

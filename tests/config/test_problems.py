@@ -106,8 +106,12 @@ def test_a_file_as_windows_saves_it_reads_the_same():
         (b"#" * (2 << 20), "over 1 MB"),
         (b"a = " + b"[" * 100_000, "nested too deeply"),
         (b"", "sources: there are none"),
+        (TONES.replace("\n", "\r").encode(), "end in CR alone"),
+        (TONES.replace("type = ", "type =\u00a0").encode(), "no-break or invisible space"),
+        (f"```toml\n{TONES}```".encode(), "Remove the lines of backticks"),
+        (b"a = " + b"1" * 5000, "this is not TOML"),
     ],
-    ids=["utf-16", "huge", "deep", "empty"],
+    ids=["utf-16", "huge", "deep", "empty", "cr", "no-break space", "fenced", "long number"],
 )
 def test_a_file_that_is_no_pipeline_is_refused(content, expected):
     Path("p.toml").write_bytes(content)
