@@ -16,6 +16,9 @@ from streamer.core.errors import Problems, SpecError, unknown
 from streamer.engine.graph import FlowNode, Graph, QueueOverride, SinkNode, SourceNode
 from streamer.models.fetch import Progress
 
+#: Flows that part and join again double their routes each time, and each route has a queue.
+MOST_ROUTES = 1000
+
 
 def assemble(
     document: Document, file: Path | None, problems: Problems, progress: Progress | None = None
@@ -41,6 +44,13 @@ def assemble(
             problems.add(f"flows.{name}", "a source has the same name. Rename one of them.")
             continue
         streams[name] = [s for each in inputs[name] for s in streams.get(each, ())]
+        if len(streams[name]) > MOST_ROUTES:
+            problems.add(
+                f"flows.{name}",
+                f"streams reach it by {len(streams[name]):,} routes, past the limit of "
+                f"{MOST_ROUTES:,}. Give it fewer inputs.",
+            )
+            problems.raise_any()
         flows[name] = _flow(name, document, inputs[name], streams[name], folder, problems)
 
     for name, table in document["sinks"].items():

@@ -16,7 +16,9 @@ from streamer.engine.queue import Policy
 class QueueTable:
     """The queues in front of a flow or sink, one for each stream."""
 
-    size: Annotated[Count | None, "Blocks for a flow, records for a sink."] = None
+    size: Annotated[
+        Annotated[Count, Le(100_000)] | None, "Blocks for a flow, records for a sink."
+    ] = None
     when_full: Annotated[Policy | None, "Files block, and live sources drop the oldest."] = None
 
 

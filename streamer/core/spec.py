@@ -14,6 +14,7 @@ Shape = tuple[int, ...]
 
 #: Among a spec's members, this stands for whatever a custom stage may write without saying so.
 CUSTOM = "custom"
+LARGEST_TENSOR_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +14,7 @@ from streamer.core.model import Model, adapt, fits
 from streamer.core.options import Count, Index, Positive
 from streamer.core.packet import Array
 from streamer.core.pixels import Normalisation
-from streamer.core.spec import TensorSpec
+from streamer.core.spec import LARGEST_TENSOR_BYTES, TensorSpec
 from streamer.models.fetch import FileTable, Progress
 from streamer.models.labels import read_labels
 
@@ -101,6 +102,8 @@ class ModelTable(FileTable):
                     f'input "{tensor.name}" is {list(tensor.shape)}, where -1 can be any size. '
                     f'Choose, as in shapes = {{ "{tensor.name}" = [...] }}.'
                 )
+            elif prod(tensor.shape) * np.dtype(tensor.dtype).itemsize > LARGEST_TENSOR_BYTES:
+                yield f"input {tensor} is past the limit of 1 GB for a tensor. Make it smaller."
         for given, taken in self.state.items():
             shapes = outputs[given].shape, inputs[taken].shape
             if -1 not in (*shapes[0], *shapes[1]) and not fits(*shapes):
@@ -145,11 +148,11 @@ def _constant(value: float | Path, wanted: TensorSpec) -> Array:
         real = np.float64 if wanted.quantization else None
         return adapt(np.full((1, *wanted.shape), value, real), wanted)[0, ...]
     try:
-        array = np.load(value)
+        array = np.load(value, mmap_mode="r")  # so that its shape is checked before it is read
     except (ValueError, EOFError):
         array = None
     if not isinstance(array, np.ndarray):
         raise SpecError(f"constants: {value} is not a .npy file. Write it with numpy.save.")
     if not fits(array.shape, wanted.shape):
         raise SpecError(f"constants: {value} is {list(array.shape)}, but the model takes {wanted}.")
-    return adapt(array[None], wanted)[0, ...]
+    return adapt(np.array(array[None]), wanted)[0, ...]

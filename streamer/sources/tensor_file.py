@@ -17,11 +17,9 @@ from streamer.core.errors import SpecError, unknown
 from streamer.core.options import Positive
 from streamer.core.packet import Array
 from streamer.core.source import STANDARD_INPUT, Blocks, Reading
-from streamer.core.spec import DataSpec, Spec, TensorSpec
+from streamer.core.spec import LARGEST_TENSOR_BYTES, DataSpec, Spec, TensorSpec
 from streamer.sources.files import FileSource
 from streamer.sources.replay import Recording
-
-LARGEST_READ_BYTES = 1 << 30
 
 
 @dataclass(kw_only=True)
@@ -125,9 +123,15 @@ class _Stored:
         shape, by_column, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
             file
         )
-        if dtype.kind not in "biuf" or not shape:
+        if dtype.kind not in "biuf" or not shape or shape[0] < 0 or min(shape[1:], default=1) < 1:
             raise SpecError(
                 f'"{name}" is {dtype} {list(shape)}. Save numbers, with an axis of frames.'
+            )
+        if prod(shape if by_column else shape[1:]) * dtype.itemsize > LARGEST_TENSOR_BYTES:
+            what = "an array in Fortran order" if by_column else "a frame"
+            raise SpecError(
+                f'"{name}" is {dtype} {list(shape)}, past the limit of 1 GB for {what}. '
+                "Save it in C order, with frames along its first axis."
             )
         self.spec, self.frames = TensorSpec(name, shape[1:], dtype.name), shape[0]
         self._file, self._dtype = file, dtype
@@ -142,8 +146,6 @@ class _Stored:
 
     def _read(self, values: int) -> Array:
         size = values * self._dtype.itemsize
-        if size > LARGEST_READ_BYTES:
-            raise SpecError("a frame, or an array in Fortran order, is past the limit of 1 GB.")
         if len(content := self._file.read(size)) < size:
             raise EOFError
         return np.frombuffer(content, self._dtype).astype(self.spec.dtype, copy=False)
