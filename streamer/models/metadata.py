@@ -18,6 +18,8 @@ from streamer.models.labels import LARGEST_BYTES, MOST_LABELS, labels_by_id, lab
 _MODEL_BUFFERS, _MODEL_METADATA = 4, 6
 _SUBGRAPHS, _INPUTS, _OUTPUTS, _PROCESS_UNITS, _FILES = 3, 2, 3, 4, 6
 _NORMALISATION, _LABEL_FILES = 1, (2, 3)
+# Exporters use no others, and zipfile unpacks those with no bound and with errors of their own.
+_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 class Metadata(NamedTuple):
@@ -32,7 +34,9 @@ def tflite_metadata(model: bytes) -> Metadata:
         normalisation, label_files = _described(Table.root(model))
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(model)) as archive:
             names = [
-                each.filename for each in archive.infolist() if each.file_size <= LARGEST_BYTES
+                each.filename
+                for each in archive.infolist()
+                if each.file_size <= LARGEST_BYTES and each.compress_type in _COMPRESSIONS
             ]
             for name in [*label_files, *(name for name in names if "label" in name.lower())]:
                 if name in names:

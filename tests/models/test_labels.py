@@ -80,6 +80,15 @@ def test_a_models_own_labels_are_the_default():
     assert (best(), best(labels="mine.txt")) == ("dog", "Hund")
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_labels_that_claim_another_compression_are_passed_over(method):
+    model = tflite.identity("m.tflite")
+    with zipfile.ZipFile(model, "a") as archive:
+        archive.writestr("labels.txt", bytes(99))
+        archive.getinfo("labels.txt").compress_type = method
+    assert tflite_metadata(model.read_bytes()).labels == ()
+
+
 def test_onnx_names_give_labels_and_normalisation():
     onnx_models.picture_mean("m.onnx", names="{0: 'red', 1: 'green', 2: 'blue'}")
     stages = [{"type": "resize"}, INFER, {"type": "classify"}]
