@@ -32,8 +32,10 @@ class Devices:
 
     def capacity(self, model: str) -> int:
         """How many of a model's requests can run at once."""
-        devices = [self._devices[each.device] for each in self._models[model].chain]
-        return next((device for device in devices if device.up), devices[0]).capacity
+        for each in self._models[model].chain:
+            if (device := self._devices[each.device]).up:
+                return device.capacity
+        return 1
 
     def statistics(self) -> list[dict[str, Any]]:
         return [device.statistics() for device in self._devices.values()]

@@ -20,7 +20,9 @@ class Mailbox:
     """Serves the clients that have work in rotation, about `TURN_S` of it at a time."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        #: What each idle worker sleeps on. The last to fall idle has the warmest cache.
+        self._idle: list[threading.Lock] = []
         self._waiting: deque[Client] = deque()
         #: The workers that are up, each with the turns that it holds.
         self._workers: dict[object, set[Turn]] = {}
@@ -35,7 +37,7 @@ class Mailbox:
         return bool(self._workers)
 
     def post(self, client: Client, request: Request) -> None:
-        with self._changed:
+        with self._lock:
             if client.idle:
                 self._waiting.append(client)
             client.requests.append(request)
@@ -43,12 +45,12 @@ class Mailbox:
             self._wake_for(client)
 
     def enlist(self, worker: object) -> None:
-        with self._changed:
+        with self._lock:
             self._workers[worker] = set()
 
     def retire(self, worker: object, reason: str) -> None:
         """Takes back a worker's turns, and ignores whatever it answers later."""
-        with self._changed:
+        with self._lock:
             if worker in self._workers:
                 self._absent_since = monotonic()
             self.absence = reason
@@ -56,23 +58,26 @@ class Mailbox:
                 self._fail(turn, DeviceFault(reason))
             for client in list(self._waiting):
                 self._refuse_if_hopeless(client)
-            self._changed.notify_all()
+            self._wake_all()
 
     def next_turn(self, worker: object) -> Turn | None:
         """Waits for work that this worker may do. None means that it should close."""
-        with self._changed:
-            while worker in self._workers and not self._closed:
+        sleep = threading.Lock()
+        while sleep.acquire():
+            with self._lock:
+                if worker not in self._workers or self._closed:
+                    break
                 for client in self._waiting:
                     if not client.busy and client.worker in (None, worker):
                         return self._hand_out(client, worker)
-                self._changed.wait()
-            return None
+                self._idle.append(sleep)
+        return None
 
     def finish(
         self, worker: object, turn: Turn, outputs: Tensors, state: Tensors, seconds: float
     ) -> None:
         client = turn.client
-        with self._changed:
+        with self._lock:
             if self._take_back(worker, turn):
                 if not turn.request.answer.done():  # a failure has reset the state
                     client.state = state
@@ -85,23 +90,30 @@ class Mailbox:
                     self._row_s[client.model] = (self._row_s.get(client.model, row_s) + row_s) / 2
 
     def fail(self, worker: object, turn: Turn, error: Exception) -> None:
-        with self._changed:
+        with self._lock:
             if self._take_back(worker, turn):
                 self._fail(turn, error)
                 if not turn.client.idle:
                     self._refuse_if_hopeless(turn.client)
-                self._changed.notify_all()
+                self._wake_all()
 
     def close(self) -> None:
         """Fails what is waiting, and whatever is posted later."""
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
+            self._wake_all()
             for client in list(self._waiting):
                 self._refuse_if_hopeless(client)
 
     def _wake_for(self, client: Client) -> None:
-        self._changed.notify() if client.worker is None else self._changed.notify_all()
+        if client.worker is not None:
+            self._wake_all()
+        elif self._idle:
+            self._idle.pop().release()
+
+    def _wake_all(self) -> None:
+        while self._idle:
+            self._idle.pop().release()
 
     def _hand_out(self, client: Client, worker: object) -> Turn:
         model = client.model

@@ -57,7 +57,9 @@ class Step:
             self._collect(held, out if ending is Ending.FINISHED else [])
 
     def _collect(self, made: Any, out: list[Any]) -> None:
-        out.extend(batch for batch in _listed(made, Batch) if len(batch) or batch.ending)
+        for batch in _listed(made, Batch):
+            if len(batch) or batch.ending:
+                out.append(batch)
 
     def _failed(self, error: Exception, batch: Batch, t: float | None = None) -> None:
         self.timing.errors += max(len(batch), 1) if t is None else 1
@@ -141,8 +143,9 @@ async def _awaited(value: Any) -> Any:
 def _listed(made: Any, kind: type) -> list[Any]:
     if made is None:
         return []
-    many = isinstance(made, Iterable) and not isinstance(made, kind)
-    items = list(made) if many else [made]
+    if isinstance(made, kind):
+        return [made]
+    items = list(made) if isinstance(made, Iterable) else [made]
     if not all(isinstance(item, kind) for item in items):
         raise SpecError(
             f"it returned a {type(made).__name__}, not a {kind.__name__} or None. "
