@@ -12,12 +12,8 @@ FAILED, BAD_USAGE, MISSED, SIGNALLED = 1, 2, 3, 128
 
 
 def exit_status(command: Callable[[], object]) -> int | str | None:
-    for name in (
-        "stdin",
-        "stdout",
-        "stderr",
-    ):  # one that was closed is None, and its number is free
-        if getattr(sys, name) is None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, so the next file would get its number
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")

@@ -13,9 +13,9 @@ def list_components(name: str | None, json: bool) -> None:
         print_json(entries)
     elif name:
         for number, entry in enumerate(entries):
-            print(
-                f"{chr(10) if number else ''}{entry['type']} ({entry['kind']}): {entry['summary']}"
-            )
+            if number:
+                print()
+            print(f"{entry['type']} ({entry['kind']}): {entry['summary']}")
             print_table([row for option in entry["options"] for row in _rows(option)], indent=2)
     else:
         for kind, group in groupby(entries, lambda entry: entry["kind"]):

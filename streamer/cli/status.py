@@ -1,7 +1,6 @@
 """What a terminal shows below the results: a progress bar for files, a status line when live."""
 
 import sys
-from collections.abc import Iterator
 from time import monotonic
 from typing import Any
 
@@ -38,13 +37,14 @@ class _View:
         report, grid = self._run.statistics(), Table.grid(padding=(0, 2))
         for source in report["sources"][:_MOST_LINES]:
             bar, words = self._live(source, report) if source["live"] else _file(source, report)
-            grid.add_row(Text(source["name"], "bold"), bar, Text("  ".join(words), no_wrap=True))
+            line = Text("  ".join(filter(None, words)), no_wrap=True)
+            grid.add_row(Text(source["name"], "bold"), bar, line)
         more = len(report["sources"]) - _MOST_LINES
         return Group(grid, Text(f"and {more} more")) if more > 0 else grid
 
     def _live(
         self, source: dict[str, Any], report: dict[str, Any]
-    ) -> tuple[RenderableType, Iterator[str]]:
+    ) -> tuple[ProgressBar, list[str]]:
         name, level = source["name"], source["level_db"] if source["state"] == "online" else None
         flows = [flow for flow in report["flows"] if flow["stream"] == name]
         latency = max((flow["latency"]["latest_s"] or 0 for flow in flows), default=0)
@@ -57,9 +57,7 @@ class _View:
             f"lost {source['lost_s']:.1f} s" if source["lost_s"] else "",
         ]
         loudness = 0 if level is None else level - _QUIETEST_DB
-        return ProgressBar(-_QUIETEST_DB, loudness, width=16, complete_style="green"), filter(
-            None, words
-        )
+        return ProgressBar(-_QUIETEST_DB, loudness, width=16, complete_style="green"), words
 
     def _rate(self, name: str, count: int) -> float:
         now = monotonic()
@@ -70,7 +68,7 @@ class _View:
         return rate
 
 
-def _file(source: dict[str, Any], report: dict[str, Any]) -> tuple[RenderableType, Iterator[str]]:
+def _file(source: dict[str, Any], report: dict[str, Any]) -> tuple[ProgressBar, list[str]]:
     progress, elapsed_s = source["progress"], report["elapsed_s"]
     words = [
         f"{progress:4.0%}" if progress else "",
@@ -78,9 +76,7 @@ def _file(source: dict[str, Any], report: dict[str, Any]) -> tuple[RenderableTyp
         f"{source['read_s'] / max(elapsed_s, 1e-3):.0f} x real time",
         f"{_clock(elapsed_s / progress - elapsed_s)} left" if progress else "",
     ]
-    return ProgressBar(1 if progress is not None else None, progress or 0, width=24), filter(
-        None, words
-    )
+    return ProgressBar(1 if progress is not None else None, progress or 0, width=24), words
 
 
 def _clock(seconds: float) -> str:
