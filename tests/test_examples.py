@@ -5,14 +5,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import soundfile
 from PIL import Image
 
 from streamer import load
+from streamer.models.builtin import builtin_path
 from tests.support import data
 from tests.support.pictures import golden, matches
-from tests.support.running import records, results, streamer, write_pipeline
+from tests.support.running import records, results, streamer
 
 EXAMPLES = data.ROOT / "examples"
+KEYWORDS = data.ROOT / "pipelines/keywords.toml"
 
 
 def example(name, *arguments):
@@ -22,9 +25,10 @@ def example(name, *arguments):
     ).stdout.splitlines()
 
 
-def test_in_your_program(tone_model):
-    lines = example("in_your_program.py", write_pipeline(), data.low_then_high())
-    assert [line.split()[1] for line in lines if "heard" in line] == ["low", "high"]
+def test_in_your_program():
+    lines = example("in_your_program.py", KEYWORDS)
+    heard = [line.split()[1] for line in lines if "heard" in line]
+    assert heard == ["yes", "left", "right", "up", "down", "stop"]
 
 
 def test_loudness():
@@ -39,11 +43,17 @@ def test_push_sensor():
     assert example("push_sensor.py") == ["3.25 s: vibration starts", "4.75 s: vibration ends"]
 
 
-def test_serve_requests(tone_model):
-    files = [data.low_then_high("a.wav"), data.write_sound("b.wav", data.tone(3000))]
-    assert example("serve_requests.py", write_pipeline(), *files) == [
-        "a.wav: low high",
-        "b.wav: high",
+def test_serve_requests():
+    speech, _ = soundfile.read(builtin_path("builtin:keywords_sample"))
+    files = [
+        data.write_sound("a.wav", speech[: 6 * data.RATE]),
+        data.write_sound("b.wav", speech[12 * data.RATE :]),
+        data.write_sound("c.wav", speech, rate=44100),
+    ]
+    assert example("serve_requests.py", KEYWORDS, *files) == [
+        "a.wav: yes left",
+        "b.wav: stop",
+        "c.wav: refused, as it is not mono at 16000 Hz",
     ]
 
 
