@@ -47,10 +47,13 @@ def check_shell(text):
         elif name == "pip":
             for extras in re.findall(r"\[(.*?)\]", " ".join(words)):
                 assert set(extras.split(",")) <= PROJECT["optional-dependencies"].keys(), extras
+        elif words[:2] == ["-m", "streamer"]:
+            _streamer(*words[2:])
         elif name in ("python", "python3"):
             assert words[0] != "-m" or find_spec(words[1]), words[1]
         else:
-            assert name in OTHER_PROGRAMS or program.startswith(OUR_FOLDERS), f"what is {name}?"
+            unknown = f"nothing checks {name}. If it is meant, add it to OTHER_PROGRAMS"
+            assert name in OTHER_PROGRAMS or program.startswith(OUR_FOLDERS), unknown
 
 
 def commands_in(text):

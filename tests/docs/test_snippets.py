@@ -82,6 +82,7 @@ def test_snippet(language, text, monkeypatch):
         ("sh", "cd a && streamer run mine.toml --inputs a.wav", "--inputs"),
         ("sh", "streamer run keywords.toml --input mic --set flows.spots.mfcc.hop_s=1", "spots"),
         ("sh", "streamer eval keywords.toml --input a/ --require 'acuracy>0'", "acuracy"),
+        ("sh", "A=1 python -m streamer check a.toml \\\n  --jsn | head", "--jsn"),
         ("sh", 'pip install ".[all]"', "all"),
         ("sh", "python examples/gone.py", "gone.py"),
         ("sh", "stremer list", "stremer"),
