@@ -4,9 +4,13 @@ import gc
 import io
 import json
 import os
+import re
 import signal
+import socket
 import threading
 import time
+from contextlib import contextmanager, suppress
+from itertools import cycle, takewhile
 from urllib.parse import quote
 
 import anyio
@@ -17,7 +21,7 @@ from PIL import Image
 from streamer import Pipeline, SpecError
 from streamer.sources.video.rtsp import Rtsp
 from tests.support import data
-from tests.support.pictures import red_box, scene
+from tests.support.pictures import find_red, red_box, scene
 from tests.support.running import (
     one_flow,
     problems,
@@ -59,13 +63,16 @@ async def test_a_cameras_sound_can_be_read(server):
     assert data.loudest_hz(result.tensors["window"]) == 1000
 
 
-@pytest.mark.parametrize("fault", ["killed", "stalled", "stalled from the start"])
+@pytest.mark.parametrize(
+    ("fault", "transport"),
+    [("killed", "tcp"), ("killed", "udp"), ("stalled", "tcp"), ("stalled from the start", "tcp")],
+)
 async def test_a_lost_camera_is_offline_in_time_and_returns_while_the_other_keeps_its_rate(
-    server, fault
+    server, fault, transport, caplog
 ):
     """Fault 7."""
     with rtsp_server() as other:
-        sources = {"door": server.source(timeout_s=3), "yard": other.source()}
+        sources = {"door": server.source(timeout_s=3, transport=transport), "yard": other.source()}
         if fault == "stalled from the start":
             server.process.send_signal(signal.SIGSTOP)
         async with Pipeline(
@@ -87,6 +94,23 @@ async def test_a_lost_camera_is_offline_in_time_and_returns_while_the_other_keep
     yard = [result for result in found if result.stream == "yard"]
     assert {result.epoch for result in yard} == {0}
     assert len(yard) >= 0.8 * 15 * yard[-1].t
+    assert "door is offline" in caplog.text and not re.search("p@ss|p%40ss", caplog.text)
+
+
+async def test_a_camera_is_drained_while_its_flow_is_stuck(server):
+    """Or FFmpeg's own buffers would hold the old frames, and give them late."""
+    release = threading.Event()
+
+    def stuck(packet):
+        release.wait(30)
+        return packet
+
+    async with one_flow(server.source(), stuck).start() as run:
+        results = run.results("out")
+        await until(lambda: run.statistics()["queues"][0]["dropped"] >= 15)
+        release.set()
+        found = [await anext(results) for _ in range(5)]
+    assert found[-1].t > 1
 
 
 @pytest.mark.timeout(180)
@@ -167,28 +191,63 @@ def test_a_signal_ends_a_run_whose_camera_has_stalled(server):
         assert process.wait(5) == 0
 
 
-async def test_http_mjpeg_frames_are_timed_by_their_arrival():
-    jpeg, done = io.BytesIO(), threading.Event()
-    Image.fromarray(scene(box=(16, 16, 64, 96))).save(jpeg, "JPEG")
+def test_a_signal_ends_a_run_that_is_connecting_to_a_silent_camera():
+    """Fault 20."""
+    file = write_pipeline('sources.door.type = "camera"\nflows.out.inputs = ["door"]')
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(30)
+        url = f"rtsp://127.0.0.1:{silent.getsockname()[1]}/live"
+        with started("run", file, "--input", url, "--output", "-") as process, silent.accept()[0]:
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(5) == 0
+
+
+@contextmanager
+def mjpeg_camera(pictures):
+    """Yields a source that is sent five of these a second, over and over."""
+    done = threading.Event()
 
     def respond(request):
         request.send_response(200)
         request.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         request.end_headers()
-        while not done.is_set():
+        for pixels in takewhile(lambda _: not done.is_set(), cycle(pictures)):
+            Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG")
             head = (
                 b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % jpeg.tell()
             )
-            request.wfile.write(head + jpeg.getvalue() + b"\r\n")
+            with suppress(ConnectionError):
+                request.wfile.write(head + jpeg.getvalue() + b"\r\n")
             time.sleep(0.2)
 
     with http_server(respond) as address:
-        async with one_flow({"type": "rtsp", "url": f"http://{address}/video"}).start() as run:
+        try:
+            yield {"type": "rtsp", "url": f"http://{address}/video"}
+        finally:
+            done.set()
+
+
+async def test_http_mjpeg_frames_are_timed_by_their_arrival():
+    with mjpeg_camera([scene(box=(16, 16, 64, 96))]) as source:
+        async with one_flow(source).start() as run:
             results = run.results("out", fields=["data"])
             found = [await anext(results) for _ in range(8)]
-            done.set()
     assert red_box(found[0].data) == pytest.approx((16, 16, 64, 96), abs=1)
     assert found[-1].t - found[-3].t > 0.25
+
+
+async def test_boxes_stay_right_when_a_live_camera_changes_its_resolution():
+    """Fault 10."""
+    boxes = {(160, 120): (40, 30, 80, 90), (320, 180): (80, 48, 160, 136)}
+    resize, seen = {"type": "resize", "size": [160, 120], "mode": "letterbox"}, set()
+    with mjpeg_camera([scene(*size, box) for size, box in boxes.items()]) as source:
+        async with one_flow(source, resize, find_red).start() as run:
+            results = run.results("out", fields=["data"])
+            while len(seen) < len(boxes):
+                result = await anext(results)
+                seen.add(size := result.data.shape[1::-1])
+                assert result.detections[0].box == pytest.approx(boxes[size], abs=2)
+                assert result.epoch == 0
 
 
 @pytest.mark.parametrize(
