@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -17,6 +18,23 @@ app = typer.Typer(
 )
 for subject in (pipelines, starting, devices, models, proofs):
     app.add_typer(subject.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"streamer {version('streamer-engine')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the release.")
+    ] = False,
+) -> None:
+    pass
 
 
 def keep_libraries_to_one_thread() -> None:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -151,3 +152,7 @@ def test_help_imports_nothing_heavy():
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "typer" in imported
     assert {"numpy", "pydantic", "av", "anyio", "rich"}.isdisjoint(imported)
+
+
+def test_version_is_the_distributions():
+    assert streamer("--version").stdout == f"streamer {version('streamer-engine')}\n"

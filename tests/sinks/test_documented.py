@@ -1,6 +1,5 @@
 """The tables and the unit that the docs give."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from streamer import load
+from tests.docs import pages
 from tests.support.data import ROOT
 from tests.support.running import write_pipeline
 
@@ -21,7 +21,7 @@ stages = [{ type = "same:same" }, { type = "track" }, { type = "alert" }]
 
 
 def snippets(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    return [each.text for each in pages.snippets(ROOT / "docs" / page) if each.language == language]
 
 
 def test_the_sinks_pass_check(monkeypatch):

@@ -12,11 +12,9 @@ import numpy as np
 from streamer.core.backend import ModelFile, ModelInfo
 from streamer.core.errors import DeviceLost, SpecError
 from streamer.core.packet import Array
-from streamer.core.spec import TensorSpec
+from streamer.core.spec import LARGEST_TENSOR_BYTES, TensorSpec
 from streamer.models.graphs import read_network
 from streamer.models.graphs.network import Network, Port
-
-LARGEST_TENSOR_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
