@@ -140,6 +140,12 @@ def test_pictures():
     assert_lines(said, {"a.png": "limit of 268,435,456 pixels", "b.gif": "cannot be read"})
 
 
+def test_queue_memory():
+    text = '[sources.in]\ntype = "camera"\n[flows.out]\ninputs = ["in"]\nqueue = { size = 2000 }'
+    said = refusal("check", write_pipeline(text))
+    assert 'limit of 8 GB for a queue of source "in". Make it at most 1380.' in said
+
+
 def test_arrays_and_recordings():
     Path("in").mkdir()
     np.save("in/a.npy", np.zeros((1, 4), "f4"))  # or the check would stop at the first bad file

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamer.core.errors import SpecError
 from streamer.core.source import STANDARD_INPUT, Source
-from streamer.core.spec import Spec
+from streamer.core.spec import DataSpec, Spec
 from streamer.engine.graph import QueueOverride
 from streamer.engine.queue import QueueRule
 
@@ -21,6 +21,9 @@ FILE_BLOCK_S = 4.0
 FILE_BLOCK_MOMENTS = 256
 FILE_BLOCK_BYTES = 1 << 20
 FILE_QUEUE = 4
+MOST_QUEUED_BYTES = 8 << 30
+#: A picture's size is not known until it comes, so it counts as 1080p in RGB.
+PICTURE_BYTES = 1920 * 1080 * 3
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,17 @@ class Stream:
     block_size: int = 1
 
 
-def queue_rule(stream: Stream, size: int, override: QueueOverride) -> QueueRule:
+def queue_rule(stream: Stream, size: int, override: QueueOverride, *, blocks: bool) -> QueueRule:
+    """`blocks` says that each place holds some of the source's data, and not just a record."""
     if stream.live and override.when_full == "block":
         raise SpecError(
             f'"block" would stall the live source "{stream.name}". '
             'Use "drop_oldest" or "drop_newest", with a larger size if need be.'
+        )
+    if blocks and override.size and override.size > (most := _most_blocks(stream)):
+        raise SpecError(
+            f"size = {override.size} could pass the limit of {MOST_QUEUED_BYTES >> 30} GB for a "
+            f'queue of source "{stream.name}". Make it at most {most}.'
         )
     default = QueueRule(size, "drop_oldest" if stream.live else "block")
     return QueueRule(override.size or default.size, override.when_full or default.when_full)
@@ -94,5 +103,14 @@ def block_size(stream: Stream) -> int:
     if data.kind == "sound":
         most = round(FILE_BLOCK_S * data.rate_hz)
         return min(most, FILE_BLOCK_MOMENTS * hop or most)
-    item_bytes = max(1, prod(data.shape) * np.dtype(data.dtype).itemsize)
-    return max(1, min(FILE_BLOCK_BYTES // item_bytes, FILE_BLOCK_MOMENTS * (hop or 1)))
+    return max(1, min(FILE_BLOCK_BYTES // _item_bytes(data), FILE_BLOCK_MOMENTS * (hop or 1)))
+
+
+def _most_blocks(stream: Stream) -> int:
+    return MOST_QUEUED_BYTES // (_item_bytes(stream.lanes[0].spec.data) * stream.block_size)
+
+
+def _item_bytes(data: DataSpec) -> int:
+    if data.kind == "pictures":
+        return PICTURE_BYTES
+    return max(1, prod(data.shape) * np.dtype(data.dtype).itemsize)

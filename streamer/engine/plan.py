@@ -76,7 +76,7 @@ class Plan:
         for lane in stream.lanes[1:]:
             with problems.at(f"flows.{lane.name}.queue"):
                 override = QueueOverride() if stream.private else self.graph.flows[lane.name].queue
-                lane.queue = queue_rule(stream, backlog(stream), override)
+                lane.queue = queue_rule(stream, backlog(stream), override, blocks=True)
         return stream
 
     def _bind_lane(self, name: str, parent: Lane, problems: Problems) -> Lane:

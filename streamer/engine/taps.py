@@ -54,9 +54,8 @@ def taps_for(
         wanted = partial(sink.wants, lane.name, lane.stream.name) if sink else lambda: True
         frames = "picture" in bulky or (bulky and lane.spec.data.kind == "pictures")
         with problems.at(f"{place}.queue"):
-            rule = queue_rule(
-                lane.stream, QUEUED_FRAMES if frames else QUEUED_RECORDS, queue or QueueOverride()
-            )
+            size = QUEUED_FRAMES if frames else QUEUED_RECORDS
+            rule = queue_rule(lane.stream, size, queue or QueueOverride(), blocks=bool(frames))
             taps.append(Tap(lane, events_only, bulky, rule, wanted))
     return taps
 
