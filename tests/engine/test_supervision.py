@@ -163,5 +163,5 @@ def test_a_hung_worker_ends_with_its_pipeline(ending, monkeypatch):
         wait_until(Path("hanging").exists)
         (worker,) = psutil.Process(run.pid).children()
         run.send_signal(ending)
-        run.wait(8)
+        run.wait(5)
     wait_until(lambda: not moving.alive(worker), 5)
