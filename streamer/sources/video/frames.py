@@ -1,5 +1,6 @@
 """What the sources of pictures share: their `fps` option, and decoding through FFmpeg."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from time import monotonic
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 #: For `av.open`, whose probing decodes a frame.
 LIMITS = {"max_pixels": str(MOST_PIXELS)}
+_THREADS = min(os.cpu_count() or 1, 16)
 
 
 @dataclass(kw_only=True)
@@ -51,7 +53,8 @@ class Decoding:
         check_size(codec.width, codec.height)
         codec.options = dict(LIMITS)
         # Decoding several frames at once is quicker, but holds each back by as many.
-        codec.thread_type, codec.thread_count = ("SLICE", 1) if live else ("AUTO", 0)
+        # FFmpeg's own choice, one more than the cores, costs more and gains nothing.
+        codec.thread_type, codec.thread_count = ("SLICE", 1) if live else ("AUTO", _THREADS)
         # Motion JPEG over HTTP has no times, and FFmpeg makes some up.
         self._by_arrival = live and "jpeg" in container.format.name
         # AVI has only decoding times, and FFmpeg makes up others that B-frames put out of order.
