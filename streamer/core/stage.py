@@ -41,6 +41,8 @@ class Stage:
     """What every built-in stage shares. It works on whole batches."""
 
     batched: ClassVar[bool] = True
+    #: True if it reads only `data`, and gives the same however that is cut into blocks.
+    regroups: ClassVar[bool] = False
 
     def bind(self, spec: Spec, context: Context) -> Spec:
         """Says what the stage gives for what it is given, or raises `SpecError`."""

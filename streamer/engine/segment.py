@@ -1,17 +1,23 @@
 """Cuts a lane into segments: runs of stages that are called together, with a queue before each."""
 
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import count, groupby
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamer.core.batch import Batch, Ending
 from streamer.core.packet import Origin
+from streamer.core.spec import DataSpec
 from streamer.engine.outputs import Outputs
 from streamer.engine.pool import give_way
 from streamer.engine.queue import Queue, QueueRule
 from streamer.engine.stats import Histogram
 from streamer.engine.steps import DeviceStep, Sent, Step
+
+#: More would gain little, and would let later queues hold more of a stream than they say.
+MOST_JOINED = 4
 
 
 def fuse(steps: Sequence[Step]) -> list[list[Step]]:
@@ -120,6 +126,29 @@ class FirstSegment(Segment):
         # A run that is stopped has no end of file to pad, but its open events must end.
         endings = (Ending.BROKEN, Ending.FINISHED)
         return [Batch.bare(self._origin, ending=e) for e in endings] if self._origin else []
+
+
+class JoiningSegment(FirstSegment):
+    """Takes a live source's waiting blocks as one. A small block's cost is nearly all in its
+    handling, so a stream that falls behind gets cheaper, and catches up."""
+
+    def __init__(self, inbox: Intake, steps: list[Step], data: DataSpec) -> None:
+        super().__init__(inbox, steps)
+        self._data = data
+
+    def _received(self, parcel: Parcel) -> list[Batch]:
+        batches = super()._received(parcel)
+        if self.inbox.empty:
+            return batches
+        for waiting in self.inbox.take(MOST_JOINED - 1):
+            batches += super()._received(waiting)
+        # Every gap is marked by an ending, so the blocks between two endings follow each other.
+        runs = groupby(batches, lambda batch: bool(batch.ending or batch.error))
+        return [batch for bare, run in runs for batch in (run if bare else [self._joined(*run)])]
+
+    def _joined(self, *blocks: Batch) -> Batch:
+        data = np.concatenate([block.data for block in blocks])
+        return Batch.of_items(blocks[0].origin, self._data, blocks[0].start, {"data": data})
 
 
 class InFlight(Queue[Sent | Batch]):

@@ -12,6 +12,7 @@ from streamer.engine.segment import (
     FirstSegment,
     InFlight,
     Intake,
+    JoiningSegment,
     ReceivingSegment,
     Segment,
     fuse,
@@ -56,7 +57,12 @@ class Wiring:
     def _segments(self, lane: Lane, queue_name: str) -> Iterator[Segment]:
         stream = lane.stream.name
         first, *rest = fuse([step_for(bound, lane) for bound in lane.stages])
-        yield FirstSegment(Intake(queue_name, stream, lane.queue), first)
+        intake, source = Intake(queue_name, stream, lane.queue), lane.stream.lanes[0]
+        regroups = first and getattr(first[0].stage, "regroups", False)
+        if regroups and lane.stream.live and lane.parent is source:
+            yield JoiningSegment(intake, first, source.spec.data)
+        else:
+            yield FirstSegment(intake, first)
         for before, steps in zip([first, *rest], rest, strict=False):
             name = f"{lane.label} after {before[-1].label}"
             if isinstance(sender := before[-1], DeviceStep):

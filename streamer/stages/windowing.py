@@ -51,6 +51,7 @@ class Windowing(Stage, ABC):
     """Makes one moment of each window. A subclass turns the windows' items into a tensor."""
 
     tail: TailOption
+    regroups = True
 
     def _bind_windows(
         self, spec: Spec, tensor: TensorSpec, length: int, hop: int, context: int = 0

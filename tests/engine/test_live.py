@@ -70,6 +70,29 @@ async def test_a_slow_flow_drops_the_oldest_sound_and_no_window_spans_the_hole()
     assert statistics["queues"][0]["dropped"] in (75, 76)  # its ending may take a place too
 
 
+async def test_blocks_that_wait_are_taken_together_with_the_same_windows():
+    entered, release, sizes = threading.Event(), threading.Event(), []
+
+    class Stuck:
+        batched = True
+
+        def process(self, batch):
+            sizes.append(len(batch))
+            entered.set()
+            release.wait()
+            return batch
+
+    sound = blocks(ramp(2))
+    script = [sound[0], entered.wait, *sound[1:7], Lost(1600), *sound[8:]]
+    window = {"type": "window", "length_s": 0.1}
+    found, statistics = await heard([script], window, Stuck, after=release.set)
+
+    assert_unbroken(found)
+    assert [round(result.t * 10) for result in found] == [*range(1, 8), *range(9, 21)]
+    assert sizes == [1, 4, 2, 1, 4, 4, 3]  # the gap takes a place, and nothing joins across it
+    assert_counts_add_up(statistics["queues"])
+
+
 async def test_sound_that_the_source_lost_is_counted_and_time_runs_on():
     sound = blocks(ramp(2))
     script = [*sound[:7], Lost(3200), *sound[9:]]
