@@ -20,7 +20,7 @@ from streamer.engine.warning import RepeatedWarning
 from streamer.engine.worker import Worker
 
 #: Threads that run quicker rows than this mostly wait for each other, on the GIL.
-SLOW_ROW_S = 0.0001
+SLOW_ROW_S = 35e-6
 LARGEST_COPIED_BYTES = 50 << 20
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 8.0
 #: A worker that lasts this long resets the backoff.
