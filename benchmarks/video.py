@@ -110,7 +110,7 @@ def against_peers(task: str, file: Path, frames: int) -> None:
             "streamer": partial(running, pipeline),
             "the OpenCV loop": partial(cpu_and_wall, by_opencv),
         }
-        found = interleaved(jobs | ({"MediaPipe": by_mediapipe} if peer else {}), 3)
+        found = interleaved(jobs | ({"MediaPipe": by_mediapipe} if peer else {}), 7)
     cpu, wall = found["streamer"].T
     print(f"    frames a second: {spread(frames / wall)}")
     print(f"    CPU / the floor's: {spread(cpu / found['floor'][:, 0])}")
@@ -136,7 +136,7 @@ def eight_files(file: Path) -> None:
     changes["sinks.screen.type"] = lambda result: None
     pipeline = streamer.load(ROOT / "pipelines/classify.toml", set=changes)
     jobs = {"floor": partial(cpu_and_wall, two_core_floor), "streamer": partial(running, pipeline)}
-    found = interleaved(jobs, 3)
+    found = interleaved(jobs, 7)
     ratio = found["floor"][:, 1] / found["streamer"][:, 1]
     print(f"  eight 720p files, classify: rate / the two-core floor's {spread(ratio)}")
 
