@@ -22,7 +22,7 @@ from tests.support.chips import arm
 from tests.support.data import ROOT
 from tests.support.messages import BAD_MESSAGES, encoded
 from tests.support.parts import INFER, numbers
-from tests.support.running import one_flow, problems, results, streamer, text_of
+from tests.support.running import one_flow, problems, results, streamer, text_of, until
 from tests.support.servers import certificate, free_port
 
 
@@ -204,6 +204,7 @@ async def test_an_nkey_logs_in_and_is_told_what_it_may_not_do(caplog):
         client = await Server(url=server.url, credentials=Path("edge.nk")).connect()
         for _ in range(3):
             await client.publish(heartbeat_subject("m"))
+        await until(lambda: caplog.text)  # a flush alone can overtake what was published
         await client.flush()
         await client.close()
         with pytest.raises(DeviceLost, match="does not offer TLS"):
