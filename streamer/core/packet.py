@@ -23,6 +23,11 @@ class Origin(NamedTuple):
     file: str | None = None
     arrived: float = 0.0  # by time.perf_counter
     zero_time: float | None = None  # of a live source: the Unix time at which t was 0
+    #: Of blocks that were joined: the `t` at which each ended, and its own `zero_time`.
+    joined: tuple[tuple[float, float | None], ...] = ()
+
+    def zero_time_at(self, t: float) -> float | None:
+        return next((zero for end, zero in self.joined if t <= end), self.zero_time)
 
 
 class Packet(NamedTuple):

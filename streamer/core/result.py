@@ -94,8 +94,8 @@ def results_of(
         if events_only and not events and not error:
             continue
         t, epoch, time = float(batch.t[moment]), None, None
-        if origin.zero_time is not None:
-            epoch, time = origin.epoch, datetime.fromtimestamp(origin.zero_time + t, UTC)
+        if (zero_time := origin.zero_time_at(t)) is not None:
+            epoch, time = origin.epoch, datetime.fromtimestamp(zero_time + t, UTC)
         head = (
             flow,
             origin.stream,

@@ -147,8 +147,11 @@ class JoiningSegment(FirstSegment):
         return [batch for bare, run in runs for batch in (run if bare else [self._joined(*run)])]
 
     def _joined(self, *blocks: Batch) -> Batch:
+        first, rate_hz = blocks[0], self._data.rate_hz
+        clocks = tuple(((b.start + len(b.data)) / rate_hz, b.origin.zero_time) for b in blocks)
+        origin = blocks[-1].origin._replace(arrived=first.origin.arrived, joined=clocks)
         data = np.concatenate([block.data for block in blocks])
-        return Batch.of_items(blocks[0].origin, self._data, blocks[0].start, {"data": data})
+        return Batch.of_items(origin, self._data, first.start, {"data": data})
 
 
 class InFlight(Queue[Sent | Batch]):

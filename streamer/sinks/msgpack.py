@@ -90,7 +90,8 @@ class MessagePack(FileSink):
             "zero_time": result.time and result.time.timestamp() - result.t,
         }
         if packet := result.packet:
-            stamp |= {"t": packet.t, "start": packet.start, "zero_time": packet.origin.zero_time}
+            zero_time = packet.origin.zero_time_at(packet.t)
+            stamp |= {"t": packet.t, "start": packet.start, "zero_time": zero_time}
             stamp["many"] = not packet.single
             if packet.items.dtype == object:  # resizing these gives other bytes than resizing RGB
                 stamp["planes"] = picture_of(packet.items).planes()
