@@ -150,8 +150,9 @@ async def test_a_cancelled_process_call_frees_its_instance(monkeypatch):
     async with one_flow(
         {"type": "push", "shape": [1]}, INFER, lambda packet: ran.append(1), models=models
     ).start() as run:
+        freed.clear()  # of those that each worker tried at the start
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(run.process, "in", np.zeros((500_000, 1)))
             await until(lambda: ran)
             tasks.cancel_scope.cancel()
-        await until(lambda: len(freed) == 2)  # the one that was tried at the start, and the call's
+        await until(lambda: len(freed) == 1)
