@@ -5,6 +5,7 @@ Any bytes must give a result or a `StreamerError`. A first byte picks among a pa
 
 import json
 import struct
+import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,8 +20,7 @@ from streamer.backends.kneron.report import nef_models
 from streamer.backends.kneron.setups import part
 from streamer.core.errors import StreamerError
 from streamer.core.source import Reading
-from streamer.models.builtin import builtin_path
-from streamer.models.flatbuffer import DAMAGED, Table
+from streamer.models.flatbuffer import DAMAGED, Table, build
 from streamer.models.graphs import read_network
 from streamer.models.labels import read_labels
 from streamer.models.metadata import tflite_metadata
@@ -109,7 +109,15 @@ def recordings():
 
 
 def models_with_metadata():
-    return [builtin_path("builtin:keywords"), *shared("*.tflite")]
+    """Real models that have metadata are too large, so these hold nothing else."""
+    normalised, labelled = {4: [{0: 1, 1: {0: [127.5], 1: [127.5]}}]}, {6: [{0: "a.txt", 2: 2}]}
+    described = build({3: [{2: [normalised], 3: [labelled]}]})
+    model = build({4: [{0: described}], 6: [{0: "TFLITE_METADATA", 1: 0}]})
+    for name, text in {"a.txt": "cat\ndog", "metadata.json": '{"names": ["cat", "dog"]}'}.items():
+        path = written(f"{name}.tflite", model)
+        with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(name, text)
+        yield path
 
 
 _REQUEST = {"do": "run", "id": 1, "calls": [{"x": np.ones((2, 3), "f4"), "y": np.int8(1)}]}
@@ -133,7 +141,9 @@ PARSERS = {
         ],
     ),
     "tflite": Parser(
-        lambda path: tflite_metadata(path.read_bytes()), (".tflite",), models_with_metadata
+        lambda path: tflite_metadata(path.read_bytes()),
+        (".tflite",),
+        lambda: list(models_with_metadata()),
     ),
     "wire": Parser(
         lambda path: wire.decode(path.read_bytes()),

@@ -12,3 +12,11 @@ def test_each_parser_reads_its_seeds(name, caplog):
     for seed in corpus:
         parser.read(parser.saved(seed))
     assert "damaged" not in caplog.text
+
+
+def test_the_tflite_seeds_reach_labels_and_normalisation():
+    """A model without metadata is read with no complaint too."""
+    parser = PARSERS["tflite"]
+    found = [parser.read(parser.saved(seed)) for seed in parser.corpus()]
+    assert [each.labels for each in found] == [("cat", "dog")] * 2
+    assert [each.normalisation.std for each in found] == [(127.5,), (255.0,)]
