@@ -7,7 +7,7 @@ import json
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -42,7 +42,7 @@ LARGEST_SEED = 200_000
 class Parser(NamedTuple):
     read: Callable[[Path], object]
     suffixes: tuple[str, ...]
-    seeds: Callable[[], list[Path]]
+    seeds: Callable[[], Iterable[Path]]
 
     def feed(self, content: bytes) -> None:
         if content:
@@ -129,7 +129,7 @@ _COCO = {
 _PROTOTXT = 'input: "x" input_dim: [1, 3] layer { name: "a" type: "ReLU" bottom: "x" top: "y" }'
 
 PARSERS = {
-    "nef": Parser(nef, (".nef",), lambda: list(nefs())),
+    "nef": Parser(nef, (".nef",), nefs),
     "om": Parser(read_om_header, (".om",), lambda: [written("a.om", b"IMOD" + bytes(252))]),
     "protobuf": Parser(
         read_network,
@@ -141,9 +141,7 @@ PARSERS = {
         ],
     ),
     "tflite": Parser(
-        lambda path: tflite_metadata(path.read_bytes()),
-        (".tflite",),
-        lambda: list(models_with_metadata()),
+        lambda path: tflite_metadata(path.read_bytes()), (".tflite",), models_with_metadata
     ),
     "wire": Parser(
         lambda path: wire.decode(path.read_bytes()),
