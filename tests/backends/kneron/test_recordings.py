@@ -46,15 +46,21 @@ def inputs_of(case, model):
     }
 
 
+def assert_same_bytes(ours, theirs, what):
+    """As arrays: where CI is set, pytest takes minutes to show how two long `bytes` differ."""
+    ours, theirs = np.frombuffer(ours, np.uint8), np.frombuffer(theirs, np.uint8)
+    np.testing.assert_array_equal(ours, theirs, f"the {what} differs")
+
+
 def assert_outputs(outputs, model, golden):
     golden = np.load(golden)
     assert len(outputs) == sum(name.endswith("_fixed") for name in golden)
     for i, tensor in enumerate(model.outputs):
         stored, fixed = outputs[tensor.name], golden[f"output_{i}_fixed"]
         assert (stored.shape, stored.dtype) == (tensor.spec.shape, fixed.dtype)
-        assert stored.tobytes() == fixed.tobytes()
+        assert_same_bytes(stored.tobytes(), fixed.tobytes(), "fixed-point output")
         real = tensor.spec.quantization.dequantize(stored)
-        assert real.tobytes() == golden[f"output_{i}"].tobytes()
+        assert_same_bytes(real.tobytes(), golden[f"output_{i}"].tobytes(), "float output")
 
 
 def test_there_are_six_cases():
@@ -85,7 +91,7 @@ def test_tensors_are_bit_exact(case):
         stem, inputs = FOLDER / case / f"model{model.id}", inputs_of(case, model)
         for i, tensor in enumerate(model.inputs):
             packed = stem.with_suffix(f".input{i}.bin").read_bytes()
-            assert tensor.pack(inputs[tensor.name]) == packed, "the packed input differs"
+            assert_same_bytes(tensor.pack(inputs[tensor.name]), packed, "packed input")
         outputs = read_outputs(chip, model, stem.with_suffix(".result.bin").read_bytes())
         assert_outputs(outputs, model, stem.with_suffix(".npz"))
 
