@@ -40,6 +40,8 @@ _STATEFUL_OPERATORS = {
     "UNIDIRECTIONAL_SEQUENCE_RNN",
 }
 KNOWN_DELEGATES = ("edgetpu", "armnnDelegate", "vx_delegate", "ethosu_delegate", "teflon")
+_EDGE_TPU_OPERATOR = "edgetpu-custom-op"
+_EDGE_TPU_ADVICE = 'It is compiled for an Edge TPU. Give its device library = "libedgetpu.so.1".'
 _first_allocation = threading.Lock()
 
 
@@ -89,6 +91,11 @@ class LiteRT(Backend):
             operators=dict(operators),
             keeps_state=not _STATEFUL_OPERATORS.isdisjoint(operators),
         )
+
+    def check(self, models: Sequence[ModelFile]) -> None:
+        for model in models:
+            if not self.library and _EDGE_TPU_OPERATOR.encode() in model.path.read_bytes():
+                raise SpecError(f"the CPU cannot run {model.path}. {_EDGE_TPU_ADVICE}")
 
     def open(self, models: Sequence[ModelFile]) -> None:
         if self.library:
@@ -192,8 +199,8 @@ def _translated(model: ModelFile) -> Iterator[None]:
         yield
     except (ValueError, RuntimeError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
-        if "edgetpu" in reason:
-            advice = 'It is compiled for an Edge TPU. Give its device library = "libedgetpu.so.1".'
+        if _EDGE_TPU_OPERATOR in reason:
+            advice = _EDGE_TPU_ADVICE
         elif isinstance(error, RuntimeError):
             advice = "Export it with LiteRT's built-in operators only, and check any shapes."
         else:

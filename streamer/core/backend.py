@@ -130,7 +130,7 @@ class Backend(ABC):
         """Reads a model, without the accelerator where the file can tell."""
 
     def check(self, models: Sequence[ModelFile]) -> None:  # noqa: B027
-        """Refuses models that cannot share the device. This opens nothing."""
+        """Refuses models that the device cannot run, alone or together. This opens nothing."""
 
     def units(self) -> Sequence[Mapping[str, Any]]:
         """For a pool of hardware, the options that pick out each piece. Each gets a worker."""

@@ -64,9 +64,14 @@ def test_a_damaged_model_is_named(damage):
         run(model, np.zeros((1, 4)))
 
 
-def test_an_edge_tpu_model_is_explained_at_start():
-    with pytest.raises(RunError, match="compiled for an Edge TPU"):
+def test_an_edge_tpu_model_with_no_delegate_fails_the_check():
+    with pytest.raises(PipelineError, match=r"models\.m: .* compiled for an Edge TPU"):
         run(tflite.needs_operator("m.tflite", "edgetpu-custom-op"), np.zeros((1, 4)))
+
+
+def test_another_custom_operator_is_explained_at_start():
+    with pytest.raises(RunError, match="Mixer.* built-in operators only"):
+        run(tflite.needs_operator("m.tflite", "Mixer"), np.zeros((1, 4)))
 
 
 def test_a_model_file_that_is_emptied_during_a_run_does_no_harm():
