@@ -66,6 +66,8 @@ def naming(file: Path, blocks: Iterable[Block], lacking: str) -> Blocks:
 
 def _glob(pattern: Path) -> list[Path]:
     """The part of the pattern that exists is taken literally, brackets and all."""
+    if (suffix := pattern.suffix[1:]).isascii() and suffix.isalnum():  # recorders write .WAV
+        pattern = pattern.with_suffix("." + "".join(f"[{c.lower()}{c.upper()}]" for c in suffix))
     root = next(parent for parent in pattern.parents if parent.is_dir())
     found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
     paths = {root / name for name in found}

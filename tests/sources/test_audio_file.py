@@ -140,6 +140,8 @@ def test_folders_globs_and_lists_are_sorted_and_leave_out_what_is_not_sound():
         ]
 
     assert files("in") == files("in/**/*.[wF]*") == ["[1] c.wav", "z.FLAC", "b.wav"]
+    assert files("in/*/*.flac") == ["z.FLAC"]
+    assert files("in/*.WAV") == ["[1] c.wav", "b.wav"]
     assert files(["in/b.wav", "in/[1] c.wav"]) == ["[1] c.wav", "b.wav"]
     assert "there is no file at in/*.mp3" in problems(audio("in/*.mp3"), make=one_flow)
     Path("empty").mkdir()
