@@ -22,20 +22,24 @@ def list_pipelines(json: bool) -> None:
         print_table(list(summaries.items()))
 
 
-def copy_pipeline(name: str) -> None:
+def copy_pipeline(name: str, json: bool) -> None:
     name, shipped = name.removesuffix(".toml"), shipped_pipelines()
     if name not in shipped:
         raise SpecError(unknown("pipeline", name, shipped))
     _write_new(Path(f"{name}.toml"), shipped[name].read_bytes())
+    if json:
+        print_json({"file": f"{name}.toml", "notes": []})
 
 
-def import_deployment(files: list[Path], name: str | None) -> None:
+def import_deployment(files: list[Path], name: str | None, json: bool) -> None:
     from streamer.tools.deployment import from_deployment
 
     started = from_deployment(files, name)
     _write_new(Path(started.file_name), started.text.encode(errors="replace"))
     for note in started.notes:
         print(f"To do: {printable(note)}", file=sys.stderr)
+    if json:
+        print_json({"file": started.file_name, "notes": started.notes})
 
 
 def _write_new(target: Path, content: bytes) -> None:

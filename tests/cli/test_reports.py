@@ -56,8 +56,8 @@ def test_list_gives_every_option_its_help():
 
 def test_init_lists_and_copies_but_never_overwrites():
     assert "keywords_mlperf" in streamer("init").stdout
-    streamer("init", "keywords_mlperf")
-    copy = Path("keywords_mlperf.toml")
+    copy = Path(json.loads(streamer("init", "keywords_mlperf", "--json").stdout)["file"])
+    assert copy == Path("keywords_mlperf.toml")
     assert copy.read_bytes() == shipped_pipelines()["keywords_mlperf"].read_bytes()
     copy.write_text("mine")
     assert "already here" in streamer("init", "keywords_mlperf", status=2).stderr

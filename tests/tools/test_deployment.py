@@ -1,5 +1,6 @@
 """`streamer init --from`. No address or URL in these files is ever contacted."""
 
+import json
 import re
 import shlex
 import shutil
@@ -55,7 +56,8 @@ def converted():
 
 
 def test_the_printed_commands_run_and_the_model_agrees_with_its_source(converted):
-    assert "To do" not in streamer("init", "--from", changed()).stderr
+    started = streamer("init", "--from", changed(), "--json")
+    assert json.loads(started.stdout) == {"file": "tiny.toml", "notes": []}
     assert "already here" in streamer("init", "--from", "tiny.yml", status=2).stderr
     run, compare = printed_commands("tiny.toml")
     streamer(*run)

@@ -30,9 +30,9 @@ def init(
     from streamer.cli.starting import copy_pipeline, import_deployment, list_pipelines
 
     if files:
-        import_deployment(files, name)
+        import_deployment(files, name, json)
     elif name:
-        copy_pipeline(name)
+        copy_pipeline(name, json)
     else:
         list_pipelines(json)
 
