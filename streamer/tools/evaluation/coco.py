@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 from typing import Annotated, Any
@@ -28,17 +29,20 @@ _Number = Annotated[float, Field(ge=-1e12, le=1e12)]
 _Size = Annotated[float, Field(ge=0, le=1e12)]
 
 
-class _Image(BaseModel):
+@dataclass(slots=True)
+class _Image:
     id: int | str
     file_name: str
 
 
-class _Category(BaseModel):
+@dataclass(slots=True)
+class _Category:
     id: int | str
     name: str
 
 
-class _Annotation(BaseModel):
+@dataclass(slots=True)
+class _Annotation:
     image_id: int | str
     category_id: int | str
     bbox: tuple[_Number, _Number, _Size, _Size]
