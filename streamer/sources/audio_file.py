@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from streamer.core.errors import SpecError
 from streamer.core.secrets import log
 from streamer.core.source import Blocks, Reading
@@ -14,6 +16,7 @@ from streamer.sources.sound import Chunk, SoundOptions, regrouped
 
 # libsndfile loads sooner than FFmpeg, and reads big-endian 24-bit WAV, which FFmpeg gets wrong.
 _LIBSNDFILE = (".wav", ".flac", ".ogg", ".oga", ".aif", ".aiff")
+#: Few, as a compressed file loses the whole read that meets damage.
 _FRAMES_A_READ = 16384
 _ADVICE = "Check that it is a whole sound file, or convert it to 16-bit WAV or FLAC."
 
@@ -44,9 +47,13 @@ def _with_libsndfile(file: Path, reading: Reading) -> Iterator[Chunk]:
         if re.search(r"^data : \d+ \(should be", sound.extra_info, re.MULTILINE):
             # No error: a recorder that was stopped, or wrote to a pipe, leaves such a header.
             log.warning(f"{file} is shorter than its header says. What is there will be read.")
-        done = 0
+        # libsndfile hands 16-bit samples over in one read, but converts them 8 KB at a time.
+        plain, done = sound.subtype == "PCM_16" and sound.format != "FLAC", 0
+        frames, dtype = (4 * _FRAMES_A_READ, "int16") if plain else (_FRAMES_A_READ, "float32")
         try:
-            while len(samples := sound.read(_FRAMES_A_READ, "float32", always_2d=True)):
+            while len(samples := sound.read(frames, dtype, always_2d=True)):
+                if plain:
+                    samples = np.multiply(samples, 2**-15, dtype=np.float32)
                 done += len(samples)
                 reading.progress = done / max(sound.frames, done)
                 yield Chunk(samples, sound.samplerate)
