@@ -1,6 +1,5 @@
 """Shell snippets. No shell runs them: they install packages, and name hosts that are not ours."""
 
-import json
 import re
 import shlex
 import shutil
@@ -9,19 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-import soundfile
 from typer.main import get_command
 
 from streamer.cli import app
 from streamer.cli.loading import load_pipeline
 from streamer.config.overrides import parse_setting
 from streamer.config.shipped import shipped_pipelines
-from streamer.models.builtin import builtin_path
 from streamer.tools.outline import outline
-from tests.docs.pages import names_the_readers_file
+from tests.docs.readers_files import input_like, provide
 from tests.support import data
-from tests.support.pictures import scene, write_picture, write_video
-from tests.support.running import audio, one_flow
 
 CLI = get_command(app)
 PROJECT = tomllib.loads((data.ROOT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -75,9 +70,10 @@ def _streamer(name, *words):
     for setting in given.get("settings") or ():
         parse_setting(setting)
     ours = [f"{each}.toml" for each in shipped_pipelines()] + ["snippet.toml"]
-    if any(names_the_readers_file(word) for word in words if word not in ours):
+    written = [str(given.get(option)) for option in ("save_inputs", "output")]
+    if not provide(word for word in words if word not in ours + written):
         return
-    if name in ("init", "list", "inspect"):
+    if name in ("init", "list", "inspect", "convert") or str(given.get("file")).endswith(".tflite"):
         assert not command.main(words, standalone_mode=False)
     elif str(given.get("file")).endswith(".toml") and name != "serve":
         _try_pipeline(command, list(words), given)
@@ -96,7 +92,7 @@ def _try_pipeline(command, words, given):
         pytest.skip(f"needs the real models in {data.SHARED} (set STREAMER_TEST_DATA)")
 
     inputs, truth = given["inputs"] or (), given.get("truth")
-    made = {str(word): _stand_in(str(word)) for word in (*inputs, truth) if word}
+    made = {str(word): input_like(str(word)) for word in (*inputs, truth) if word}
     inputs = [made[word] for word in inputs]
     found = outline(
         load_pipeline(file, inputs, given.get("output"), given["settings"], given.get("web"))
@@ -112,36 +108,3 @@ def _try_pipeline(command, words, given):
         # A requirement is written for the reader's data, so ours may miss it.
         allowed = (None, 0, 3) if given.get("require") else (None, 0)
         assert command.main(words, standalone_mode=False) in allowed, words
-
-
-def _stand_in(word):
-    """Makes a small file of the kind that the reader would give, and returns its name."""
-    source, equals, text = word.rpartition("=")
-    if re.match(r"(mic|camera)(:|$)|builtin:|-$", text) or "://" in word:
-        return word
-    path = Path("given").with_suffix(Path(text).suffix)
-    speech, _ = soundfile.read(builtin_path("builtin:keywords_sample"), 3 * data.RATE)
-    match path.suffix:
-        case "":  # each source reads only its own kind, and a class is a folder
-            data.write_sound(path / "yes/1.wav", speech)
-            write_picture(path / "goldfish/1.png", scene())
-        case ".wav" | ".flac" | ".ogg":
-            data.write_sound(path, speech)
-        case ".jpg" | ".png":
-            write_picture(path, scene())
-        case ".mp4":
-            write_video(path, [scene()] * 2)
-        case ".txt" | ".csv":
-            path.write_text("2.0,2.5,yes\n")
-        case ".json":
-            box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9], "area": 81}
-            picture = {"id": 1, "file_name": "1.png", "width": 160, "height": 120}
-            coco = {"images": [picture], "categories": [{"id": 1, "name": "person"}]}
-            path.write_text(json.dumps(coco | {"annotations": [box]}))
-        case ".msgpack":
-            tape = {"type": "msgpack", "path": path, "inputs": ["in"], "fields": ["data"]}
-            source_table = audio(data.write_sound("taped.wav", speech))
-            one_flow(source_table, sinks={"tape": tape}).run()
-        case _:
-            pytest.fail(f"there is no stand-in for {word}")
-    return f"{source}{equals}{path}"

@@ -19,9 +19,3 @@ def snippets(page):
     fenced = r"^( *)```(.*?)\n(.*?)^\1```"
     found = re.findall(fenced, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
     return [Snippet(language.strip(), textwrap.dedent(text)) for _, language, text in found]
-
-
-def names_the_readers_file(text):
-    """Whether this ends in the name of a model or pipeline that the project does not have."""
-    suffixes = "toml|tflite|onnx|nef|om|pb|prototxt|ya?ml|np[yz]"
-    return bool(re.search(rf"\.({suffixes})$", text)) and not (ROOT / text).exists()

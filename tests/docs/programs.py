@@ -5,19 +5,22 @@ import inspect
 import shutil
 
 import streamer
-from tests.docs.pages import names_the_readers_file
+from tests.docs.readers_files import input_like, provide
 from tests.support.data import ROOT
 
 
 def check_python(text):
-    """Runs it. If it needs the reader's own files or hosts, matches its calls to our signatures."""
+    """Runs it. If it needs hardware or a host, matches its calls to our signatures."""
     tree = ast.parse(text)
     values = [str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)]
-    if any(names_the_readers_file(value) or "://" in value for value in values):
+    if not provide(values) or any("://" in value for value in values):
         _match_signatures(tree)
-    else:
-        shutil.copytree(ROOT / "pipelines", "pipelines")
-        exec(text, {"__name__": "__main__"})
+        return
+    shutil.copytree(ROOT / "pipelines", "pipelines")
+    for keyword in ast.walk(tree):
+        if isinstance(keyword, ast.keyword) and keyword.arg in ("inputs", "truth"):
+            keyword.value.value = input_like(keyword.value.value)
+    exec(compile(tree, "snippet", "exec"), {"__name__": "__main__"})
 
 
 def _match_signatures(tree):
