@@ -91,6 +91,21 @@ def test_2000_frames_agree_with_onnx_runtime_across_restarts(target):
         assert len(calls_of(options["mace_run"])) == (2 if target["target"] == "host" else 3)
 
 
+def test_a_pipe_that_polls_as_ready_but_is_empty_is_waited_for(monkeypatch):
+    read, refused = os.read, set()
+
+    def empty_at_first(descriptor, size):
+        if not os.get_blocking(descriptor) and descriptor not in refused:
+            refused.add(descriptor)
+            raise BlockingIOError
+        return read(descriptor, size)
+
+    with loaded(graphs.mace_sum("m.pb"), mace_run=stand_in()) as instance:
+        monkeypatch.setattr(os, "read", empty_at_first)
+        assert instance.run(ONES)["y"].tolist() == [[1, 1, 1, 1]]
+    assert refused
+
+
 @both_ways
 def test_conformance(target):
     model = graphs.mace_sum("m.pb", inputs=["a", "b"], outputs=["y", "z"])

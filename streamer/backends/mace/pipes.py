@@ -8,7 +8,7 @@ import errno
 import os
 import select
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from streamer.backends.mace.program import Program
 from streamer.core.backend import Instance
@@ -89,9 +89,11 @@ class Pipes(Instance):
         content = bytearray()
         while True:
             self._wait(pipe, select.POLLIN)
-            if not (more := os.read(pipe, 1 << 16)):
-                return content
-            content += more
+            # Linux can report a hang-up while the writer is still opening the pipe.
+            with suppress(BlockingIOError):
+                if not (more := os.read(pipe, 1 << 16)):
+                    return content
+                content += more
 
     def _wait(self, pipe: int, event: int) -> None:
         self._events.register(pipe, event)
